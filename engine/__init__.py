@@ -1,0 +1,1 @@
+"""Serves replies from a checkpoint. Knows no platform and no corpus format."""

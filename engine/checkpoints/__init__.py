@@ -1,0 +1,1 @@
+"""Checkpoints: immutable folders of weights, a tokenizer and a manifest."""

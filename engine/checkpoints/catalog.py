@@ -1,0 +1,85 @@
+"""Finds checkpoints by name. Free of torch, so that listing them is instant."""
+
+import json
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from engine.checkpoints.manifest import FORMAT, MANIFEST, Manifest
+from engine.errors import CheckpointError, first_problem
+
+STARTER = "starter"
+_STARTER_FOLDER = Path(__file__).parent.parent / STARTER
+_NAME = re.compile(r"\w[\w.-]*")
+_NAME_BYTES = 48  # a name has to fit in a Telegram button's 64 bytes of data
+
+
+def is_valid_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= _NAME_BYTES
+
+
+def damaged(name: str, reason: str) -> CheckpointError:
+    return CheckpointError(
+        f"Checkpoint {name!r} is damaged ({reason}); copy it or train it again, or choose another"
+    )
+
+
+class Catalog:
+    """The shipped starter and the checkpoints in one folder."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def folder(self, name: str) -> Path:
+        if not is_valid_name(name):
+            raise CheckpointError(
+                f"{name[:60]!r} cannot name a checkpoint; use up to {_NAME_BYTES} letters, "
+                "digits, '-', '_' or '.'"
+            )
+        return _STARTER_FOLDER if name == STARTER else self.root / name
+
+    def names(self) -> list[str]:
+        found = {path.parent.name for path in self.root.glob(f"*/{MANIFEST}")}
+        return [STARTER, *sorted(filter(is_valid_name, found - {STARTER}))]
+
+    def existing(self, name: str) -> Path:
+        folder = self.folder(name)
+        if not folder.is_dir():
+            raise CheckpointError(
+                f"There is no checkpoint named {name!r}; choose one of: {', '.join(self.names())}"
+            )
+        return folder
+
+    def vacant(self, name: str) -> Path:
+        """Where a new checkpoint of this name would go."""
+        folder = self.folder(name)
+        if name == STARTER or folder.exists():
+            raise CheckpointError(
+                f"A checkpoint named {name!r} exists and is never overwritten; choose another name"
+            )
+        return folder
+
+    def manifest(self, name: str) -> Manifest:
+        try:
+            fields = json.loads((self.existing(name) / MANIFEST).read_bytes())
+            if fields["format"] > FORMAT:
+                raise CheckpointError(
+                    f"Checkpoint {name!r} was written by a newer backchat; upgrade to use it"
+                )
+            return Manifest.model_validate(fields)
+        except ValidationError as error:
+            raise damaged(name, "{}: {}: {}".format(MANIFEST, *first_problem(error))) from None
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            raise damaged(name, f"{MANIFEST} is missing or unreadable") from None
+
+    def remove(self, name: str) -> None:
+        if name == STARTER:
+            raise CheckpointError("The starter is part of the package and cannot be removed")
+        folder = self.existing(name)
+        # Moved aside first, so that nobody sees half a checkpoint.
+        trash = Path(tempfile.mkdtemp(prefix=".removing-", dir=self.root))
+        folder.rename(trash / name)
+        shutil.rmtree(trash)

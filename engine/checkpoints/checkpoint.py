@@ -1,0 +1,128 @@
+"""Publishes checkpoints atomically, and loads them without unpickling."""
+
+import hashlib
+import os
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from engine.checkpoints.catalog import Catalog, damaged
+from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
+from engine.errors import CheckpointError
+from engine.model.seq2seq import Seq2Seq
+from engine.text.tokenizer import Tokenizer
+
+_SCALE = ":scale"
+MAX_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    manifest: Manifest
+    model: Seq2Seq
+    tokenizer: Tokenizer
+
+    def source(self, turns: list[str] | tuple[str, ...]) -> list[int]:
+        text = self.manifest.text
+        return self.tokenizer.encode_context(turns, text.context_turns, text.context_tokens)
+
+
+def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Each matrix as int8 with one scale a row: a quarter of the size."""
+    packed = dict(weights)
+    for name, weight in weights.items():
+        if weight.dim() == 2:
+            scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+            packed[name], packed[name + _SCALE] = (weight / scale).round().to(torch.int8), scale
+    return packed
+
+
+def dequantize(packed: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name: weight * packed[name + _SCALE] if weight.dtype == torch.int8 else weight
+        for name, weight in packed.items()
+        if not name.endswith(_SCALE)
+    }
+
+
+def publish(
+    catalog: Catalog,
+    name: str,
+    model: Seq2Seq,
+    tokenizer: Tokenizer,
+    provenance: Provenance,
+    int8: bool = False,
+) -> Manifest:
+    """Write a checkpoint so that it appears whole or not at all."""
+    folder = catalog.vacant(name)
+    # Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses.
+    state = {key: value.cpu().clone() for key, value in model.state_dict().items()}
+    weights = safetensors.torch.save(quantize(state) if int8 else state)
+    manifest = Manifest(
+        **{field: getattr(provenance, field) for field in Provenance.model_fields},
+        format=FORMAT,
+        created=datetime.now(UTC).replace(microsecond=0),
+        parameters=sum(weight.numel() for weight in model.parameters()),
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        tokenizer_sha256=hashlib.sha256(tokenizer.serialized).hexdigest(),
+    )
+    files = {
+        WEIGHTS: weights,
+        TOKENIZER: tokenizer.serialized,
+        MANIFEST: manifest.model_dump_json(indent=2).encode() + b"\n",
+    }
+    try:
+        catalog.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".publishing-", dir=catalog.root) as scratch:
+            draft = Path(scratch, name)
+            draft.mkdir()
+            for file_name, content in files.items():
+                with (draft / file_name).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            draft.rename(folder)
+    except OSError as error:
+        raise CheckpointError(
+            f"Cannot write checkpoint {name!r} to {catalog.root} ({error.strerror}); "
+            "free some space or set BACKCHAT_HOME"
+        ) from None
+    return manifest
+
+
+def _read_verified(path: Path, sha256: str, name: str) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise CheckpointError(
+                f"Checkpoint {name!r} is over the 1 GiB limit; train a smaller one"
+            )
+        content = path.read_bytes()
+    except OSError:
+        raise damaged(name, f"{path.name} is missing or unreadable") from None
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise damaged(name, f"{path.name} does not match its checksum")
+    return content
+
+
+def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
+    manifest, folder = catalog.manifest(name), catalog.folder(name)
+    weights = _read_verified(folder / WEIGHTS, manifest.weights_sha256, name)
+    pieces = _read_verified(folder / TOKENIZER, manifest.tokenizer_sha256, name)
+    try:
+        tokenizer = Tokenizer(pieces)
+        # Built without storage, so that a manifest cannot ask for more memory than its weights.
+        with torch.device("meta"):
+            model = Seq2Seq(manifest.model, len(tokenizer))
+        state = dequantize(safetensors.torch.load(weights))
+        model.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
+    except (RuntimeError, KeyError, safetensors.SafetensorError):
+        raise damaged(name, "its weights or tokenizer do not fit its manifest") from None
+    if not all(weight.isfinite().all() for weight in model.parameters()):
+        raise damaged(name, "some weights are not numbers")
+    return Checkpoint(name, manifest, model.to(device).eval().requires_grad_(False), tokenizer)

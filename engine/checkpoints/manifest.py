@@ -1,0 +1,37 @@
+"""The manifest: what a checkpoint is, what it learned from and how it scored."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from engine.model.config import ModelConfig, TextConfig
+from engine.text.language import Language
+
+FORMAT = 1
+MANIFEST, WEIGHTS, TOKENIZER = "manifest.json", "weights.safetensors", "tokenizer.model"
+
+
+class Provenance(BaseModel):
+    """What training knows about a model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: ModelConfig
+    text: TextConfig
+    languages: list[Language] = []
+    has_prior: bool = False
+    """Whether it also learned replies without their context, which `rank` decoding needs."""
+    private: bool = False
+    parent: str | None = None
+    sources: list[str] = []
+    pairs: int = 0
+    training: dict[str, JsonValue] = {}
+    scores: dict[str, float] = {}
+
+
+class Manifest(Provenance):
+    format: int
+    created: datetime
+    parameters: int
+    weights_sha256: str
+    tokenizer_sha256: str

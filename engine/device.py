@@ -1,0 +1,27 @@
+"""Chooses the device, and the precision that is fast on it."""
+
+import torch
+
+from engine.errors import BackchatError
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if (name if name != "cuda" else "cuda:0") not in usable:
+        raise BackchatError(
+            f"There is no device {name!r} here; set BACKCHAT_DEVICE or --device to "
+            f"auto or {' or '.join(usable)}"
+        )
+    return torch.device(name)
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware computes in it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32

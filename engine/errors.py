@@ -1,0 +1,17 @@
+"""Failures that the person running backchat can mend."""
+
+from pydantic import ValidationError
+
+
+class BackchatError(Exception):
+    """Shown as one line, without a traceback: say what is wrong and what to do, and no secret."""
+
+
+class CheckpointError(BackchatError):
+    """A checkpoint is unknown, damaged or cannot be used as asked."""
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """The place and the reason of a validation error, without the input, which may be secret."""
+    problem = error.errors(include_input=False)[0]
+    return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")

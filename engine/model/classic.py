@@ -1,0 +1,66 @@
+"""The textbook layout: stacked recurrent layers, the decoder starting where the encoder ended."""
+
+import torch
+from torch import Tensor, nn
+
+from engine.model.attention import Attention
+from engine.model.config import ModelConfig
+from engine.model.recurrent import Reader, Recurrent
+from engine.model.state import State
+
+
+class ClassicCore(nn.Module):
+    def __init__(self, config: ModelConfig, dropout: float) -> None:
+        super().__init__()
+        width, kind = config.width, config.attention
+        self.attends_first = kind == "bahdanau"
+        self.encoder = nn.ModuleList(
+            Reader(config.cell, width, width, config.bidirectional)
+            for _ in range(config.encoder_layers)
+        )
+        inputs = [2 * width if self.attends_first else width]
+        inputs += [width] * (config.decoder_layers - 1)
+        self._layers = [Recurrent(config.cell, size, width) for size in inputs]
+        self.decoder = nn.ModuleList(self._layers)
+        self.dropout = nn.Dropout(dropout)
+        self.attention = None
+        if kind != "none":
+            self.attention = Attention(kind, width, config.heads, projected=False)
+            self.combine = nn.Linear(2 * width, width)
+
+    def encode(self, x: Tensor, mask: Tensor) -> State:
+        rows, last = torch.arange(len(x), device=x.device), mask.sum(1) - 1
+        ends = []
+        for reader in self.encoder:
+            ahead, *back = reader(self.dropout(x), mask)
+            x = sum(back, ahead)
+            ends.append(sum((output[:, 0] for output in back), ahead[rows, last]))
+        # The top layers pair up; a deeper decoder starts its lower layers from the lowest end.
+        ends = (ends[:1] * len(self._layers) + ends)[-len(self._layers) :]
+        return State(
+            tuple(layer.start(end) for layer, end in zip(self._layers, ends, strict=True)),
+            () if self.attention is None else (self.attention.remember(x, mask),),
+        )
+
+    def _recur(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        layers = []
+        for layer, before in zip(self._layers, state.layers, strict=True):
+            x, after = layer(self.dropout(x), before)
+            layers.append(after)
+        return x, State(tuple(layers), state.memories)
+
+    def decode(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        if self.attention is None:
+            return self._recur(x, state)
+        if self.attends_first:
+            # Bahdanau: the state before a token chooses the context that is read with it.
+            steps = []
+            for token in x.split(1, dim=1):
+                context = self.attention(state.layers[-1][0][:, None], state.memories[0])
+                output, state = self._recur(torch.cat([token, context], -1), state)
+                steps.append(torch.cat([output, context], -1))
+            joined = torch.cat(steps, 1)
+        else:
+            output, state = self._recur(x, state)
+            joined = torch.cat([output, self.attention(output, state.memories[0])], -1)
+        return self.combine(joined).tanh(), state  # Luong et al. 2015, equation 5

@@ -1,0 +1,42 @@
+"""The architecture's settings. Free of torch, so that manifests can be read anywhere."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Cell = Literal["gru", "lstm"]
+AttentionKind = Literal["none", "dot", "general", "concat", "bahdanau"]
+
+
+class ModelConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    layout: Literal["residual", "classic"] = "residual"
+    cell: Cell = "lstm"
+    bidirectional: bool = True
+    attention: AttentionKind = "general"
+    heads: int = Field(default=6, ge=1)
+    width: int = Field(default=384, ge=2, le=4096)
+    encoder_layers: int = Field(default=1, ge=1, le=24)
+    decoder_layers: int = Field(default=3, ge=1, le=24)
+    tie_output: bool = True
+
+    @model_validator(mode="after")
+    def _check_parts_fit(self) -> Self:
+        if self.width % 2 or self.width % self.heads:
+            raise ValueError(f"width {self.width} must be even and divisible by {self.heads} heads")
+        if self.layout == "residual" and self.attention in ("none", "bahdanau"):
+            raise ValueError(f'attention "{self.attention}" needs layout = "classic"')
+        return self
+
+
+class TextConfig(BaseModel):
+    """How much text a model reads and writes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tokenizer: Literal["subword"] = "subword"
+    vocabulary: int = Field(default=8000, ge=300, le=250_000)
+    context_turns: int = Field(default=3, ge=1, le=40)
+    context_tokens: int = Field(default=64, ge=2, le=1024)
+    reply_tokens: int = Field(default=64, ge=2, le=1024)

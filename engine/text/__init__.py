@@ -1,0 +1,1 @@
+"""Text as the model sees it, shared by training and serving."""

@@ -1,0 +1,24 @@
+"""Tells English from Chinese by script."""
+
+import re
+from typing import Literal
+
+Language = Literal["en", "zh"]
+
+HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+_HAN = re.compile(f"[{HAN}]")
+_LATIN_WORD = re.compile("[A-Za-z]+")
+_WORD = re.compile(rf"[{HAN}]|(?:(?![{HAN}])[\w'])+")
+
+
+def language_of(text: str) -> Language | None:
+    """The language that most of the text is in; None for emoji, numbers and other scripts."""
+    han, latin = len(_HAN.findall(text)), len(_LATIN_WORD.findall(text))
+    if han == latin == 0:
+        return None
+    return "zh" if han >= latin else "en"
+
+
+def words(text: str) -> list[str]:
+    """Lower-cased words without punctuation; each Chinese character counts as one."""
+    return _WORD.findall(text.casefold().replace("\u2019", "'"))
