@@ -1,0 +1,1 @@
+"""Corpus files in, checkpoints out. Knows no platform."""
