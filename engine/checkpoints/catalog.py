@@ -21,6 +21,14 @@ def is_valid_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name)) and len(name.encode()) <= _NAME_BYTES
 
 
+def check_name(name: str) -> None:
+    if not is_valid_name(name):
+        raise CheckpointError(
+            f"{name[:60]!r} cannot name a checkpoint; use up to {_NAME_BYTES} letters, "
+            "digits, '-', '_' or '.'"
+        )
+
+
 def damaged(name: str, reason: str) -> CheckpointError:
     return CheckpointError(
         f"Checkpoint {name!r} is damaged ({reason}); copy it or train it again, or choose another"
@@ -34,11 +42,7 @@ class Catalog:
         self.root = root
 
     def folder(self, name: str) -> Path:
-        if not is_valid_name(name):
-            raise CheckpointError(
-                f"{name[:60]!r} cannot name a checkpoint; use up to {_NAME_BYTES} letters, "
-                "digits, '-', '_' or '.'"
-            )
+        check_name(name)
         return _STARTER_FOLDER if name == STARTER else self.root / name
 
     def names(self) -> list[str]:

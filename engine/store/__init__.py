@@ -1,0 +1,31 @@
+"""The queue, history and shared state, on Redis or SQLite. Free of torch."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from engine.settings import Settings
+from engine.store.base import Limits, Store
+
+
+@asynccontextmanager
+async def open_store(settings: Settings) -> AsyncIterator[Store]:
+    """Redis when BACKCHAT_REDIS_URL is set, and otherwise a SQLite file in BACKCHAT_HOME."""
+    limits = Limits(
+        chat_queue=settings.chat_queue,
+        bot_queue=settings.bot_queue,
+        history_exchanges=settings.history_exchanges,
+        history_seconds=settings.history_days * 86400,
+        takeover_seconds=settings.takeover_seconds,
+    )
+    store: Store
+    if settings.redis_url:
+        from engine.store.redis import RedisStore
+
+        store = RedisStore(settings.redis_url.get_secret_value(), limits)
+    else:
+        from engine.store.sqlite import SqliteStore
+
+        store = SqliteStore(settings.home / "backchat.db", limits)
+    async with aclosing(store):
+        await store.open()
+        yield store

@@ -1,0 +1,164 @@
+"""The store on Redis, for several processes or hosts. `redis.lua` holds the operations."""
+
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, Redis
+
+from engine.errors import BackchatError
+from engine.messages import ChatKey, Commit, Exchange, Job, Message, Outcome, Reply
+from engine.store.base import FORMAT, SEEN_SECONDS, Limits, Store, Verdict, check_format, outlast
+
+_SCRIPT = Path(__file__).with_suffix(".lua")
+_SOCKET_SECONDS = 5.0
+_LONGEST_WAIT = 2.0  # the socket's time limit applies to blocking reads too
+
+
+def _is_outage(error: Exception) -> bool:
+    passing = (
+        exceptions.ConnectionError,
+        exceptions.TimeoutError,
+        exceptions.ReadOnlyError,
+        exceptions.OutOfMemoryError,
+    )
+    return isinstance(error, passing) or str(error).startswith(("BUSY ", "MISCONF ", "OOM "))
+
+
+class RedisStore(Store):
+    def __init__(self, url: str, limits: Limits) -> None:
+        super().__init__(limits)
+        try:
+            pool = BlockingConnectionPool.from_url(
+                url, protocol=2, decode_responses=True, socket_timeout=_SOCKET_SECONDS
+            )
+        except ValueError:
+            raise BackchatError("Correct the options after the ? in BACKCHAT_REDIS_URL") from None
+        self._redis = Redis.from_pool(pool)
+        self._script = self._redis.register_script(_SCRIPT.read_bytes())
+
+    async def open(self) -> None:
+        try:
+            await self._redis.set("backchat:format", FORMAT, nx=True)
+            check_format(int(await self._redis.get("backchat:format") or FORMAT), "Redis")
+            version = (await self._redis.info("server"))["redis_version"]
+        except exceptions.AuthenticationError:
+            raise BackchatError(
+                "Redis refused the password; correct it in BACKCHAT_REDIS_URL"
+            ) from None
+        except (exceptions.RedisError, TypeError) as error:
+            raise BackchatError(
+                f"Cannot use Redis ({str(error).rstrip('.')}); start it, correct "
+                "BACKCHAT_REDIS_URL, or unset that to use SQLite"
+            ) from None
+        if tuple(map(int, str(version).split(".")[:2])) < (6, 2):
+            raise BackchatError(f"Redis {version} is too old; upgrade it to 6.2 or later")
+
+    async def aclose(self) -> None:
+        await self._redis.aclose()
+
+    async def _run(self, operation: str, **arguments: object) -> Any:
+        payload = json.dumps(arguments, ensure_ascii=False)
+        return await outlast(lambda: self._script(args=[operation, payload]), _is_outage)
+
+    async def accept(self, messages: Sequence[Message]) -> list[Verdict]:
+        verdicts: list[Verdict] = await self._run(
+            "accept",
+            messages=[
+                {
+                    "chat": str(m.chat),
+                    "id": m.id,
+                    "author": m.author,
+                    "payload": m.model_dump_json(),
+                }
+                for m in messages
+            ],
+            chat_limit=self.limits.chat_queue,
+            bot_limit=self.limits.bot_queue,
+            seen_seconds=SEEN_SECONDS,
+        )
+        return verdicts
+
+    async def claim(self, count: int) -> list[Job]:
+        takeover_ms = round(self.limits.takeover_seconds * 1000)
+        return [
+            Job(
+                ticket,
+                attempt,
+                [Message.model_validate_json(message) for message in messages],
+                [Exchange.model_validate_json(exchange) for exchange in history],
+            )
+            for ticket, attempt, messages, history in await self._run(
+                "claim", count=count, takeover_ms=takeover_ms
+            )
+        ]
+
+    async def commit(self, commits: Sequence[Commit]) -> list[bool]:
+        rows = [
+            {
+                "ticket": c.ticket,
+                "chat": str(c.reply.chat),
+                "consumed": c.consumed,
+                "outcome": c.outcome,
+                "exchange": c.exchange and c.exchange.model_dump_json(),
+                "reply": c.reply.model_dump_json(),
+            }
+            for c in commits
+        ]
+        kept = self.limits.history_exchanges
+        return list(map(bool, await self._run("commit", commits=rows, history_exchanges=kept)))
+
+    async def post(self, reply: Reply) -> None:
+        await self._run(
+            "post",
+            chat=str(reply.chat),
+            id=reply.id,
+            reply=reply.model_dump_json(),
+            chat_limit=self.limits.chat_posts,
+            bot_limit=self.limits.bot_posts,
+            seen_seconds=SEEN_SECONDS,
+        )
+
+    async def seen(self, chat: ChatKey, message_id: str) -> bool:
+        return bool(await self._run("seen", chat=str(chat), id=message_id))
+
+    async def outbox(self, account: str, skip: Collection[ChatKey], count: int) -> list[Reply]:
+        heads = await self._run("outbox", account=account, skip=list(map(str, skip)), count=count)
+        return [Reply.model_validate_json(head) for head in heads]
+
+    async def settle(self, results: Sequence[tuple[Reply, Outcome]]) -> None:
+        rows = [
+            {"chat": str(reply.chat), "id": reply.id, "covers": reply.covers, "outcome": outcome}
+            for reply, outcome in results
+        ]
+        await self._run("settle", results=rows)
+
+    async def reset(self, chat: ChatKey) -> None:
+        await self._run("reset", chat=str(chat))
+
+    async def forget(self, author: str) -> None:
+        await self._run("forget", author=author)
+
+    async def sweep(self) -> None:
+        while await self._run("sweep", history_seconds=self.limits.history_seconds):
+            pass
+
+    async def counts(self) -> dict[str, int]:
+        flat = await self._run("counts")
+        return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
+
+    async def wait(self, bell: str, seconds: float) -> None:
+        seconds = min(max(seconds, 0.01), _LONGEST_WAIT)  # to BLPOP, zero means for ever
+        await outlast(lambda: self._redis.blpop([f"backchat:bell:{bell}"], seconds), _is_outage)
+
+    async def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
+        return dict(await self._run("read", table=table, keys=keys))
+
+    async def swap(
+        self, table: str, key: str, old: str | None, new: str | None, seconds: float | None = None
+    ) -> bool:
+        return bool(
+            await self._run("swap", table=table, key=key, old=old, new=new, seconds=seconds)
+        )

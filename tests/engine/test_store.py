@@ -1,0 +1,281 @@
+"""The contract that both stores keep."""
+
+import asyncio
+import random
+import sqlite3
+import stat
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import redis
+
+from engine.errors import BackchatError
+from engine.messages import ChatKey, Commit, Exchange, Message
+from engine.settings import Settings
+from engine.store import open_store
+from engine.store.base import WORK
+
+ACCOUNT = "discord:1"
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def settings(request):
+    url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
+    return Settings(redis_url=url, chat_queue=4, bot_queue=30, history_exchanges=3)
+
+
+def chat(name):
+    return ChatKey("discord", "1", str(name))
+
+
+def message(where, text, author="discord:7"):
+    return Message(chat=chat(where), id=text, author=author, text=text, at=time.time())
+
+
+def answer(job, count=1, at=None):
+    last = job.messages[count - 1]
+    said = " ".join(m.text for m in job.messages[:count])
+    exchange = Exchange(author=last.author, said=said, reply=f"re {said}", at=at or time.time())
+    return Commit(
+        job.ticket, count, last.reply(exchange.reply, exchange.at, covers=count), exchange
+    )
+
+
+def make_overdue(store):
+    store.limits = replace(store.limits, takeover_seconds=0)
+
+
+async def send_all(store):
+    sent = []
+    while replies := await store.outbox(ACCOUNT, [], 100):
+        await store.settle([(reply, "answered") for reply in replies])
+        sent += replies
+    return sent
+
+
+async def converse(store, said, at=None):
+    await store.accept([said])
+    await store.commit([answer(job, at=at) for job in await store.claim(1)])
+    await send_all(store)
+
+
+async def history(store, where):
+    await store.accept([message(where, f"peek {time.time()}", "discord:0")])
+    (job,) = await store.claim(1)
+    return [exchange.said for exchange in job.history]
+
+
+async def test_a_chat_holds_one_ticket_until_it_is_committed(store):
+    await store.accept([message(1, "a"), message(2, "b"), message(1, "c")])
+    first, second = await store.claim(10)
+    assert [[m.text for m in job.messages] for job in (first, second)] == [["a", "c"], ["b"]]
+
+    await store.accept([message(1, "d")])
+    assert await store.claim(10) == []
+
+    assert await store.commit([answer(first, 2)]) == [True]
+    (again,) = await store.claim(10)
+    assert [m.text for m in again.messages] == ["d"]
+    assert [exchange.said for exchange in again.history] == ["a c"]
+
+
+async def test_only_the_first_commit_of_a_ticket_counts(store):
+    await store.accept([message(1, "a"), message(1, "b")])
+    (paused,) = await store.claim(1)
+    make_overdue(store)
+    (successor,) = await store.claim(1)
+    assert (paused.attempt, successor.attempt) == (1, 2)
+
+    assert await store.commit([answer(successor)]) == [True]
+    (following,) = await store.claim(1)
+    assert await store.commit([answer(paused), answer(following)]) == [False, True]
+    assert [reply.text for reply in await send_all(store)] == ["re a", "re b"]
+
+
+async def test_a_repeated_message_is_stored_once(store):
+    assert await store.accept([message(1, "a"), message(1, "a")]) == ["accepted", "duplicate"]
+    assert await store.accept([message(2, "a"), message(1, "a")]) == ["accepted", "duplicate"]
+    assert (await store.seen(chat(1), "a"), await store.seen(chat(1), "b")) == (True, False)
+
+
+async def test_a_flooding_chat_is_refused_while_others_get_through(store):
+    verdicts = await store.accept([*(message(1, str(n)) for n in range(6)), message(2, "quiet")])
+    assert verdicts == ["accepted"] * 4 + ["busy"] * 2 + ["accepted"]
+    assert await store.counts() == {"received": 7, "busy": 2}
+
+
+async def test_unsent_replies_count_against_the_bots_limit(store):
+    await store.accept([message(n, "a") for n in range(30)])
+    await store.commit([answer(job) for job in await store.claim(30)])
+    assert await store.accept([message(99, "a")]) == ["busy"]
+    await send_all(store)
+    assert await store.accept([message(99, "b")]) == ["accepted"]
+
+
+async def test_posts_are_bounded_and_not_repeated(store):
+    for n in [0, *range(50)]:
+        await store.post(message(1, str(n)).reply(str(n), time.time()))
+    assert [r.text for r in await send_all(store)] == list(map(str, range(store.limits.chat_posts)))
+
+
+async def test_the_outbox_offers_each_chats_oldest_reply_until_it_is_settled(store):
+    for where, text in [(1, "a"), (1, "b"), (2, "c")]:
+        await store.post(message(where, text).reply(text, time.time()))
+    a, c = await store.outbox(ACCOUNT, [], 10)
+    assert (a.text, c.text) == ("a", "c")
+    assert await store.outbox(ACCOUNT, [chat(1)], 1) == [c]
+    assert await store.outbox("telegram:1", [], 10) == []
+
+    await store.settle([(a, "answered"), (a, "answered")])
+    assert {reply.text for reply in await store.outbox(ACCOUNT, [], 10)} == {"b", "c"}
+
+
+async def test_history_keeps_the_latest_exchanges(store):
+    for text in "abcde":
+        await converse(store, message(1, text))
+    assert await history(store, 1) == ["c", "d", "e"]
+
+
+async def test_the_sweep_deletes_old_exchanges_of_a_chat_that_is_still_active(store):
+    await converse(store, message(1, "old"), at=time.time() - 8 * 86400)
+    await converse(store, message(1, "new"))
+    await store.sweep()
+    assert await history(store, 1) == ["new"]
+
+
+async def test_a_reset_voids_work_in_flight(store):
+    await converse(store, message(1, "a"))
+    await store.accept([message(1, "unsent"), message(1, "in flight")])
+    await store.commit([answer(job) for job in await store.claim(1)])
+    (job,) = await store.claim(1)
+
+    await store.reset(chat(1))
+
+    assert await store.commit([answer(job)]) == [False]
+    assert await send_all(store) == []
+    assert await store.counts() == {"received": 3, "answered": 1, "erased": 2}
+    assert await history(store, 1) == []
+
+
+async def test_forgetting_a_person_leaves_the_others_words(store):
+    for where, text, author in [(1, "mine", "me"), (1, "theirs", "them"), (2, "mine too", "me")]:
+        await converse(store, message(where, text, author))
+    await store.accept([message(1, "waiting", "them"), message(1, "secret", "me")])
+    (stale,) = await store.claim(1)
+
+    await store.forget("me")
+
+    assert await store.commit([answer(stale)]) == [False]
+    (job,) = await store.claim(1)
+    assert [m.text for m in job.messages] == ["waiting"]
+    assert [exchange.said for exchange in job.history] == ["theirs"]
+    assert await history(store, 2) == []
+
+
+async def test_text_and_long_ids_come_back_unchanged(store):
+    said = Message(
+        chat=ChatKey("discord", "1", "1234567890123456789", "9876543210987654321"),
+        id="1234567890123456788",
+        author="discord:1234567890123456787",
+        text="你好😀 \"\\ \x00 \u2028 \n '; DROP TABLE waiting; --",
+        at=time.time(),
+    )
+    await store.accept([said])
+    (job,) = await store.claim(1)
+    commit = answer(job)
+    await store.commit([commit])
+    assert job.messages == [said]
+    assert await send_all(store) == [commit.reply]
+
+
+async def test_shared_state_is_compared_and_set_and_runs_out(store):
+    assert await store.swap("t", "k", None, "one two")
+    assert not await store.swap("t", "k", None, "other")
+    assert await store.swap("t", "k", None, "one two")
+    await store.put("t", "brief", "x", 0.05)
+    await asyncio.sleep(0.1)
+    assert await store.read("t") == await store.read("t", ["k", "brief"]) == {"k": "one two"}
+    assert await store.read("t", []) == {}
+    assert await store.swap("t", "k", "one two", None)
+    assert await store.read("t") == {}
+
+
+async def test_a_new_ticket_wakes_a_waiting_worker(store):
+    waiting = asyncio.create_task(store.wait(WORK, 60))
+    await asyncio.sleep(0.05)
+    assert not waiting.done()
+    await store.accept([message(1, "a")])
+    await asyncio.wait_for(waiting, 1.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_any_interleaving_ends_each_message_once_and_in_order(store, seed):
+    rng, held, sent = random.Random(seed), [], []
+    make_overdue(store)
+    for n in range(300):
+        action = rng.choices(
+            ["say", "claim", "commit", "send", "reset", "forget"], [9, 5, 9, 3, 1, 1]
+        )
+        if action == ["say"]:
+            await store.accept([message(rng.randrange(4), str(n), rng.choice("xy"))])
+        elif action == ["claim"]:
+            held += await store.claim(2)
+        elif action == ["commit"] and held:
+            job = held.pop(rng.randrange(len(held)))
+            await store.commit([answer(job, rng.randint(1, len(job.messages)))])
+        elif action == ["send"]:
+            sent += await send_all(store)
+        elif action == ["reset"]:
+            await store.reset(chat(rng.randrange(4)))
+        elif action == ["forget"]:
+            await store.forget("x")
+    while jobs := await store.claim(10):
+        await store.commit([answer(job) for job in jobs])
+    sent += await send_all(store)
+
+    counts = await store.counts()
+    assert counts.pop("received") == sum(counts.values())
+    assert counts["answered"] == sum(reply.covers for reply in sent) > 20
+    for where in range(4):
+        numbers = [int(n) for r in sent if r.chat == chat(where) for n in r.text.split()[1:]]
+        assert numbers == sorted(set(numbers))
+    assert await store.accept([message(f"n{n}", "a") for n in range(31)]) == ["accepted"] * 30 + [
+        "busy"
+    ]
+
+
+async def test_a_newer_format_is_refused(settings):
+    async with open_store(settings):
+        pass
+    if settings.redis_url:
+        with redis.Redis.from_url(settings.redis_url.get_secret_value()) as client:
+            client.set("backchat:format", 99)
+    else:
+        with closing(sqlite3.connect(settings.home / "backchat.db")) as db:
+            db.execute("PRAGMA user_version = 99")
+    with pytest.raises(BackchatError, match="newer backchat"):
+        async with open_store(settings):
+            pass
+
+
+async def test_sqlite_is_private_and_keeps_no_trace_of_erased_text(home):
+    async with open_store(Settings()) as store:
+        await converse(store, message(1, "a").model_copy(update={"text": "my secret"}))
+        assert any(b"my secret" in file.read_bytes() for file in home.iterdir())
+        await store.forget("discord:7")
+        assert not any(b"my secret" in file.read_bytes() for file in home.iterdir())
+        assert {stat.S_IMODE(file.stat().st_mode) for file in home.iterdir()} == {0o600}
+
+
+async def test_calls_wait_out_a_redis_restart_and_nothing_is_lost(redis_server):
+    async with open_store(Settings(redis_url=redis_server.url)) as store:
+        await store.accept([message(1, "before")])
+        redis_server.kill()
+        during = asyncio.create_task(store.accept([message(1, "during")]))
+        await asyncio.sleep(0.2)
+        redis_server.start()
+        assert await during == ["accepted"]
+        (job,) = await store.claim(1)
+        assert [m.text for m in job.messages] == ["before", "during"]
