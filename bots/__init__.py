@@ -1,0 +1,1 @@
+"""Platforms in, replies out. Never imports torch."""

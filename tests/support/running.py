@@ -1,0 +1,42 @@
+"""Runs a bot's real intake and delivery in the test's own event loop."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from bots.service import serve
+from engine.lifecycle import race
+from engine.messages import Commit, Exchange
+from engine.store.base import WORK
+from engine.switch import Switchboard
+
+
+async def echo(store):
+    """In place of a worker: answers each message, one by one, with `echo: ` and its text."""
+    while True:
+        commits = []
+        for job in await store.claim(64):
+            message, now = job.messages[0], time.time()
+            text = f"echo: {message.text}"
+            exchange = Exchange(author=message.author, said=message.text, reply=text, at=now)
+            commits.append(Commit(job.ticket, 1, message.reply(text, now, covers=1), exchange))
+        await (store.commit(commits) if commits else store.wait(WORK, 1))
+
+
+@asynccontextmanager
+async def serving(platform, store, settings, worker=echo):
+    """Serves `platform` for the length of the block, and fails the test if the bot crashes."""
+    stop = asyncio.Event()
+    bot = serve(platform, store, Switchboard(store), settings, stop)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(race(bot, worker(store)) if worker else bot)
+        yield
+        stop.set()
+
+
+async def eventually(condition, timeout=30):
+    """Waits until an async `condition()` is true, and returns its value."""
+    async with asyncio.timeout(timeout):
+        while not (value := await condition()):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    return value
