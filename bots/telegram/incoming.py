@@ -1,0 +1,96 @@
+"""Turns Telegram's messages into the core's."""
+
+from collections.abc import Iterable
+
+from telegram import Chat, Message, MessageEntity, User
+
+from bots.platform import Incoming
+from engine.messages import ChatKey
+from engine.text.language import Language
+
+_LANGUAGES: dict[str, Language] = {"en": "en", "zh": "zh"}
+
+
+def translate(message: Message, me: User) -> Incoming | None:
+    """None for what no person wrote, and for another bot's command."""
+    author, text = _author(message), message.text or message.caption or ""
+    is_service_message = not text and not message.effective_attachment
+    if author is None or is_service_message or message.is_automatic_forward:
+        return None
+
+    entities = message.parse_entities() if message.text else message.parse_caption_entities()
+    mentions = [entity for entity, words in entities.items() if _mentions(entity, words, me)]
+    # Whoever forwards a command shows it, and does not mean to run it.
+    command = None if message.forward_origin else _leading_command(text, entities, mentions)
+    name, _, target = entities[command][1:].lower().partition("@") if command else ("", "", "")
+    if target and not _is_named(me, target):
+        return None
+
+    # Chains of replies have thread ids too, which are no topics and cannot be sent to.
+    topic = message.message_thread_id if message.is_topic_message else None
+    direct = message.chat.type == Chat.PRIVATE
+    return Incoming(
+        chat=ChatKey("telegram", str(me.id), str(message.chat.id), str(topic or "")),
+        id=str(message.id),
+        author=f"telegram:{author}",
+        text=_without(text, [*mentions, command] if command else mentions).strip(),
+        direct=direct,
+        addressed=bool(mentions or target) or _replies_to(message, me),
+        command=name or None,
+        language=_language(message.from_user),
+        route="" if direct else str(message.id),
+    )
+
+
+def _author(message: Message) -> int | None:
+    # Beside `sender_chat`, the user is a placeholder that all anonymous writers share.
+    if message.sender_chat:
+        return message.sender_chat.id
+    user = message.from_user
+    return user.id if user and not user.is_bot else None
+
+
+def _language(user: User | None) -> Language | None:
+    code = user.language_code if user else None
+    return _LANGUAGES.get(code.partition("-")[0]) if code else None
+
+
+def _is_named(me: User, username: str) -> bool:
+    return f"@{username}".lower() == me.name.lower()
+
+
+def _mentions(entity: MessageEntity, words: str, me: User) -> bool:
+    if entity.type == MessageEntity.MENTION:
+        return _is_named(me, words[1:])
+    return entity.type == MessageEntity.TEXT_MENTION and entity.user == me
+
+
+def _replies_to(message: Message, me: User) -> bool:
+    # Every message in a topic counts as a reply to the one that opened the topic.
+    target = message.reply_to_message
+    return target is not None and target.from_user == me and not target.forum_topic_created
+
+
+def _leading_command(
+    text: str, entities: Iterable[MessageEntity], mentions: list[MessageEntity]
+) -> MessageEntity | None:
+    """The command that opens the text, perhaps after a mention of the bot."""
+    command = next((e for e in entities if e.type == MessageEntity.BOT_COMMAND), None)
+    if command is None:
+        return None
+    before = _without(_cut(text, 0, command.offset), mentions)
+    return None if before.strip() else command
+
+
+def _without(text: str, entities: list[MessageEntity]) -> str:
+    for entity in sorted(entities, key=lambda entity: -entity.offset):
+        before, after = _cut(text, 0, entity.offset), _cut(text, entity.offset + entity.length)
+        text = before + (after.removeprefix(" ") if before.endswith(" ") else after)
+    return text
+
+
+def _cut(text: str, start: int, end: int | None = None) -> str:
+    """A slice by UTF-16 units, which is how entities count."""
+    return text.encode("utf-16-le")[2 * start : None if end is None else 2 * end].decode(
+        "utf-16-le"
+    )

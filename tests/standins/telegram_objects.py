@@ -1,0 +1,41 @@
+"""The Bot API's objects, as its server writes them."""
+
+import re
+
+BOT = {"id": 7_000_000_001, "is_bot": True, "first_name": "Ours", "username": "Our_Bot"}
+_SUPERGROUPS = -1_000_000_000_000
+# Telegram finds these in any text, whoever sends it and whatever the parse mode.
+_ENTITY = re.compile(
+    r"(?P<bot_command>(?<![\w/<>])/[A-Za-z0-9_]{1,64}(?:@[A-Za-z0-9_]{3,32})?(?![\w/<>@]))"
+    r"|(?P<mention>(?<!\w)@[A-Za-z0-9_]{2,32}(?!\w))"
+)
+
+
+def person(number, **fields):
+    return {"id": number, "is_bot": False, "first_name": f"Person {number}", **fields}
+
+
+def direct_chat(number):
+    return {"id": number, "type": "private", "first_name": f"Person {number}"}
+
+
+def group_chat(number):
+    return {"id": _SUPERGROUPS - number, "type": "supergroup", "title": f"Group {number}"}
+
+
+def number_of(chat_id):
+    return chat_id if chat_id > 0 else _SUPERGROUPS - chat_id
+
+
+def _units(text):
+    return len(text.encode("utf-16-le")) // 2
+
+
+def written(text, key="text"):
+    """A message's `text` or `caption`, with its entities."""
+    entities = [
+        {"type": found.lastgroup, "offset": _units(text[: found.start()]), "length": len(found[0])}
+        for found in _ENTITY.finditer(text)
+    ]
+    entities_key = "entities" if key == "text" else "caption_entities"
+    return {key: text, entities_key: entities} if entities else {key: text}
