@@ -18,7 +18,8 @@ def translate(message: Message, me: User) -> Incoming | None:
     if author is None or is_service_message or message.is_automatic_forward:
         return None
 
-    entities = message.parse_entities() if message.text else message.parse_caption_entities()
+    marked = message.entities or message.caption_entities
+    entities = {e: _cut(text, e.offset, e.offset + e.length) for e in marked}
     mentions = [entity for entity, words in entities.items() if _mentions(entity, words, me)]
     # Whoever forwards a command shows it, and does not mean to run it.
     command = None if message.forward_origin else _leading_command(text, entities, mentions)
@@ -91,6 +92,5 @@ def _without(text: str, entities: list[MessageEntity]) -> str:
 
 def _cut(text: str, start: int, end: int | None = None) -> str:
     """A slice by UTF-16 units, which is how entities count."""
-    return text.encode("utf-16-le")[2 * start : None if end is None else 2 * end].decode(
-        "utf-16-le"
-    )
+    units = text.encode("utf-16-le", "replace")
+    return units[2 * start : None if end is None else 2 * end].decode("utf-16-le", "replace")

@@ -163,7 +163,7 @@ class TelegramStandIn(StandIn):
             raise Refusal(400, "Bad Request: message thread not found")
         reply_to = self._reply_target(chat_id, call.get("reply_parameters"))
         if self._flood:
-            self._flood.admit(chat_id)
+            self._flood.admit(chat_id, time.monotonic())
         message = self._add_message(BOT, self._chats[chat_id], written(text), topic, reply_to)
         visible = text.replace("\u2060", "")
         await self.record(Sent(message["message_id"], number_of(chat_id), visible, reply_to, topic))

@@ -1,7 +1,6 @@
 """Telegram's published limits on sending."""
 
 import math
-import time
 from collections import defaultdict
 
 from tests.standins.telegram_server import too_many_requests
@@ -11,8 +10,7 @@ class FloodControl:
     def __init__(self):
         self._times = defaultdict(list)
 
-    def admit(self, chat_id):
-        now = time.monotonic()
+    def admit(self, chat_id, now):
         limits = [("all", 30, 1), (chat_id, 1, 1)] + [(chat_id, 20, 60)] * (chat_id < 0)
         for key, count, seconds in limits:
             times = self._times[key]
