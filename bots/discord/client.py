@@ -1,0 +1,113 @@
+"""The library's client: logging in, REST calls, and what their failures mean."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from itertools import count
+from typing import Any
+
+import aiohttp
+import discord
+from discord.http import Route
+
+from engine.errors import BackchatError
+
+FAULTS = (OSError, aiohttp.ClientError, discord.HTTPException, discord.RateLimited)
+"""How a call can fail. A time-out is an OSError."""
+WRONG_TOKEN = (
+    "Discord refused BACKCHAT_DISCORD_TOKEN; press Reset Token on the Bot page "
+    "of the Developer Portal, and set it to the new one"
+)
+_CHECK_URL = "check that BACKCHAT_DISCORD_API_URL is an origin such as https://discord.com"
+CALL_SECONDS = 40.0
+LONGEST_PAUSE = 30.0
+_PERMISSIONS = discord.Permissions(
+    view_channel=True, send_messages=True, send_messages_in_threads=True, read_message_history=True
+)
+log = logging.getLogger(__name__)
+
+
+class Client(discord.Client):
+    take: Callable[[discord.Message | discord.Interaction], None]
+    """Gets each event as it is read. The library's own handlers are tasks, which have no order."""
+
+    def __init__(self) -> None:
+        discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+        # The library's debug lines hold whole messages, and its HTTP warnings hold addresses,
+        # of which an interaction's token is a part.
+        logging.getLogger("discord").setLevel(logging.WARNING)
+        logging.getLogger("discord.http").setLevel(logging.ERROR)
+        super().__init__(
+            intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True),
+            max_messages=None,  # a cache would keep text that /forget has erased
+            max_ratelimit_timeout=30,  # the least it takes; longer waits are left to the caller
+            guild_ready_timeout=0,
+        )
+
+    @property
+    def bot_id(self) -> int:
+        assert self.user is not None
+        return self.user.id
+
+    def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
+        if event in ("message", "interaction"):
+            self.take(args[0])
+        elif event == "connect":
+            invite = discord.utils.oauth_url(str(self.application_id), permissions=_PERMISSIONS)
+            log.info("Connected to Discord as %s; add it to a server with %s", self.user, invite)
+
+    async def call(self, route: Route, **options: Any) -> Any:
+        async with asyncio.timeout(CALL_SECONDS):
+            try:
+                return await self.http.request(route, **options)
+            except asyncio.CancelledError:
+                # Cancelled while it waits out a global limit, the library would block for ever.
+                self.http._global_over.set()
+                raise
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether Discord has understood the call, and would turn it down again."""
+    return isinstance(error, discord.HTTPException) and error.status < 500 and error.status != 429
+
+
+def describe(error: Exception) -> str:
+    """Not the error's own text, which may quote a message or an address with a token in it."""
+    if isinstance(error, discord.HTTPException):
+        return f"HTTP {error.status}, Discord error {error.code}"
+    return type(error).__name__
+
+
+def pause_after(failures: int) -> float:
+    return min(0.1 * 2.0 ** min(failures, 10), LONGEST_PAUSE)
+
+
+async def log_in(origin: str, token: str) -> Client:
+    """A client that has logged in over REST, however long the network takes to allow it."""
+    Route.BASE = f"{origin}/api/v10"
+    failures = count()
+    while True:
+        try:
+            return await _try_to_log_in(token)
+        except discord.LoginFailure:
+            raise BackchatError(WRONG_TOKEN) from None
+        except TypeError:  # how the library fails on an answer that is not JSON
+            raise BackchatError(f"A web page answered in place of Discord; {_CHECK_URL}") from None
+        except FAULTS as error:
+            if is_refusal(error):
+                refused = f"The Discord login was refused ({describe(error)})"
+                raise BackchatError(f"{refused}; {_CHECK_URL}") from None
+            if not (earlier := next(failures)):
+                log.warning("Cannot reach Discord (%s); trying until it answers", describe(error))
+        await asyncio.sleep(pause_after(earlier))
+
+
+async def _try_to_log_in(token: str) -> Client:
+    # A new client each time, because a second login would leak the first one's HTTP session.
+    async with AsyncExitStack() as on_failure:
+        client = await on_failure.enter_async_context(Client())
+        async with asyncio.timeout(CALL_SECONDS):
+            await client.login(token)
+        on_failure.pop_all()
+    return client

@@ -1,0 +1,125 @@
+"""The stand-in's gateway: sessions, heartbeats, and the replay that follows a RESUME."""
+
+import asyncio
+import json
+import uuid
+from contextlib import suppress
+
+from aiohttp import web
+
+from tests.standins import discord_payloads as payloads
+
+DISPATCH, HEARTBEAT, IDENTIFY, RESUME, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 0, 1, 2, 6, 9, 10, 11
+GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES = 1, 1 << 9, 1 << 12
+_PRIVILEGED = 1 << 1 | 1 << 8 | 1 << 15
+
+
+class Session:
+    def __init__(self, socket, intents):
+        self.id, self.socket, self.intents = uuid.uuid4().hex, socket, intents
+        self.delivered = 0
+        self._frames = []
+
+    def add(self, event, data):
+        frame = {"op": DISPATCH, "t": event, "s": len(self._frames) + 1, "d": data}
+        self._frames.append(json.dumps(frame))
+
+    async def flush(self):
+        with suppress(ConnectionError):
+            while self.socket is not None and self.delivered < len(self._frames):
+                self.delivered += 1
+                await self.socket.send_str(self._frames[self.delivered - 1])
+
+
+class Gateway:
+    def __init__(self, token, places):
+        self._token, self._places = token, places
+        self._sessions, self._sockets = {}, set()
+        self._connected = asyncio.Event()
+        self.heartbeat_ms = 41_250
+        self.close_code = None
+        """Set it to close the socket of each bot that identifies."""
+        self.refusals = 0
+        """How many of the next connections are turned away."""
+        self.identifies = self.resumes = self.heartbeats = 0
+
+    async def ready(self):
+        while all(session.socket is None for session in self._sessions.values()):
+            self._connected.clear()
+            await self._connected.wait()
+
+    async def dispatch(self, event, data, intent=0):
+        """With no session the event is lost; a session that has lost its socket keeps it."""
+        sessions = [s for s in self._sessions.values() if s.intents & intent == intent]
+        for session in sessions:
+            session.add(event, data)
+        for session in sessions:
+            await session.flush()
+
+    async def drop(self, code=4000, *, resumable=True):
+        for session in self._sessions.values():
+            session.socket = None
+        if not resumable:
+            self._sessions.clear()
+        for socket in list(self._sockets):
+            await socket.close(code=code)
+
+    async def serve(self, request):
+        if self.refusals:
+            self.refusals -= 1
+            return web.Response(status=503)
+        socket, session = web.WebSocketResponse(timeout=1), None
+        await socket.prepare(request)
+        self._sockets.add(socket)
+        with suppress(ConnectionError):
+            await socket.send_json({"op": HELLO, "d": {"heartbeat_interval": self.heartbeat_ms}})
+            async for frame in socket:
+                packet = frame.json()
+                if packet["op"] == HEARTBEAT:
+                    self.heartbeats += 1
+                    await socket.send_json({"op": HEARTBEAT_ACK})
+                elif packet["op"] == IDENTIFY:
+                    session = await self._identify(socket, packet["d"], request.host)
+                elif packet["op"] == RESUME:
+                    session = await self._resume(socket, packet["d"])
+        self._sockets.remove(socket)
+        if session and session.socket is socket:
+            session.socket = None
+            if socket.close_code in (1000, 1001):
+                del self._sessions[session.id]
+        return socket
+
+    async def _identify(self, socket, data, host):
+        self.identifies += 1
+        wrong_token, privileged = data["token"] != self._token, data["intents"] & _PRIVILEGED
+        if code := 4004 if wrong_token else 4014 if privileged else self.close_code:
+            await socket.close(code=code)
+            return None
+        session = Session(socket, data["intents"])
+        ready = {
+            "v": 10,
+            "user": payloads.own_user(),
+            "guilds": [{"id": str(payloads.GUILD), "unavailable": True}],
+            "session_id": session.id,
+            "resume_gateway_url": f"ws://{host}/resume",
+            "application": {"id": str(payloads.APPLICATION), "flags": 0},
+        }
+        session.add("READY", ready)
+        if session.intents & GUILDS:
+            session.add("GUILD_CREATE", payloads.guild(self._places.values()))
+        self._sessions[session.id] = session
+        self._connected.set()
+        await session.flush()
+        return session
+
+    async def _resume(self, socket, data):
+        session = self._sessions.get(data["session_id"])
+        if session is None:
+            await socket.send_json({"op": INVALID_SESSION, "d": False})
+            return None
+        self.resumes += 1
+        session.socket, session.delivered = socket, data["seq"]
+        session.add("RESUMED", {})
+        self._connected.set()
+        await session.flush()
+        return session
