@@ -8,7 +8,7 @@ from bots.platform import Incoming, Receiver
 
 CAPACITY = 10_000
 _BATCH = 200
-_FLUSH_SECONDS = 1.5  # `race` cancels again after two
+FLUSH_SECONDS = 1.5  # `race` cancels again after two
 log = logging.getLogger(__name__)
 
 
@@ -37,7 +37,7 @@ class Inbox:
                 await self._store_all()
         except asyncio.CancelledError:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_FLUSH_SECONDS):
+                async with asyncio.timeout(FLUSH_SECONDS):
                     await self._store_all()
             if self._waiting:
                 log.warning("%d Discord messages could not be stored in time", len(self._waiting))

@@ -43,8 +43,12 @@ class Gateway:
         """How many of the next connections are turned away."""
         self.identifies = self.resumes = self.heartbeats = 0
 
+    @property
+    def connected(self):
+        return any(session.socket is not None for session in self._sessions.values())
+
     async def ready(self):
-        while all(session.socket is None for session in self._sessions.values()):
+        while not self.connected:
             self._connected.clear()
             await self._connected.wait()
 

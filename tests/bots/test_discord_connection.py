@@ -1,0 +1,192 @@
+"""Logging in, and keeping the gateway: faults, refusals, and the end of listening."""
+
+import asyncio
+import logging
+from contextlib import asynccontextmanager
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from bots.discord import inbox
+from bots.discord.adapter import Discord
+from engine.errors import BackchatError
+from engine.settings import Settings
+from tests.standins.discord import TOKEN
+from tests.standins.discord_fixtures import (  # noqa: F401
+    bot_fixture,
+    discord_fixture,
+    settings_fixture,
+    texts,
+    until,
+)
+from tests.standins.discord_rest import Fault
+from tests.support.running import serving
+
+
+class Receiver:
+    """Stores batches only while it is `open`."""
+
+    def __init__(self):
+        self.open, self.entered, self.batches = asyncio.Event(), asyncio.Event(), []
+
+    async def __call__(self, batch):
+        self.entered.set()
+        await self.open.wait()
+        self.batches.append([incoming.text for incoming in batch])
+
+    @property
+    def stored(self):
+        return [text for batch in self.batches for text in batch]
+
+
+@asynccontextmanager
+async def listening(discord, platform, receiver):
+    task = asyncio.create_task(platform.listen(receiver))
+    try:
+        await discord.ready()
+        yield task
+    finally:
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+
+async def failure(settings):
+    """The one line with which the bot gives up."""
+
+    async def run():
+        platform = Discord(settings)
+        async with platform.connect():
+            await platform.listen(Receiver())
+
+    with pytest.raises(BackchatError) as raised:
+        await asyncio.wait_for(run(), 30)
+    assert "\n" not in str(raised.value)
+    assert TOKEN not in str(raised.value)
+    return str(raised.value)
+
+
+def warnings(caplog):
+    return [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING]
+
+
+@pytest.mark.parametrize("token", [None, f"{TOKEN}-revoked"])
+async def test_a_missing_or_wrong_token_names_the_setting(discord, settings, token):
+    assert "BACKCHAT_DISCORD_TOKEN" in await failure(Settings(discord_token=token))
+    assert len(discord.rest.calls["log_in"]) == bool(token)
+
+
+async def test_an_address_that_is_not_the_api_names_the_setting(settings):
+    async def page(request):
+        return web.Response(text="Welcome")
+
+    async with RawTestServer(page) as site:
+        for url in (f"{settings.discord_api_url}/api/v10", str(site.make_url(""))):
+            assert "BACKCHAT_DISCORD_API_URL" in await failure(Settings(discord_api_url=url))
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [(4004, "BACKCHAT_DISCORD_TOKEN"), (4014, "Privileged Gateway Intents"), (4012, "4012")],
+)
+async def test_a_final_close_code_says_what_to_do_and_is_not_retried(
+    discord, settings, caplog, code, advice
+):
+    discord.gateway.close_code = code
+    assert advice in await failure(settings)
+    assert (discord.gateway.identifies, warnings(caplog)) == (1, [])
+
+
+async def test_a_token_that_is_reset_after_the_login_names_the_setting(discord, settings):
+    discord.rest.faults["find_gateway"].append(Fault(401))
+    assert "BACKCHAT_DISCORD_TOKEN" in await failure(settings)
+
+
+@pytest.mark.parametrize("operation", ["log_in", "application", "find_gateway", "gateway"])
+async def test_a_blip_at_start_costs_one_log_line(discord, bot, caplog, operation):
+    if operation == "gateway":
+        discord.gateway.refusals = 2
+    else:
+        discord.rest.faults[operation] += [Fault(503), Fault(503)]
+    async with bot():
+        await discord.say(1, "hi")
+        assert await texts(discord, 1, 1) == ["echo: hi"]
+    (line,) = warnings(caplog)
+    assert "Cannot reach Discord" in line
+
+
+async def test_a_dropped_gateway_is_resumed_with_nothing_lost(discord, bot):
+    discord.gateway.heartbeat_ms = 50
+    async with bot():
+        await until(lambda: discord.gateway.heartbeats >= 3)
+        await discord.say(1, "before")
+        discord.gateway.refusals = 1
+        await discord.gateway.drop()
+        await discord.say(1, "during")
+        await discord.ready()
+        await discord.say(1, "after")
+        assert await texts(discord, 1, 3) == ["echo: before", "echo: during", "echo: after"]
+    assert (discord.gateway.identifies, discord.gateway.resumes) == (1, 1)
+
+
+async def test_a_lost_session_is_replaced_at_the_same_server(discord, bot):
+    async with bot():
+        await discord.say(1, "old", group=50, topic=7, mention=True)
+        await discord.replies(50, 1)
+        await discord.gateway.drop(4009, resumable=False)
+        await discord.ready()
+        await discord.command(1, "chat", "new", group=50, topic=7)
+        assert await texts(discord, 50, 2) == ["echo: old", "echo: new"]
+    assert (discord.gateway.identifies, len(discord.rest.calls["sync"])) == (2, 1)
+
+
+async def test_the_days_last_session_is_not_spent(discord, settings, store, caplog):
+    discord.sessions_left = 1
+    async with serving(Discord(settings), store, settings):
+        await until(lambda: "sessions are used up" in caplog.text)
+    assert discord.gateway.identifies == 0
+
+
+async def test_cancelling_stores_what_has_arrived_and_listening_can_start_again(discord, settings):
+    platform, receiver = Discord(settings), Receiver()
+    async with platform.connect():
+        async with listening(discord, platform, receiver) as task:
+            await discord.say(1, "one")
+            await receiver.entered.wait()
+            await discord.say(1, "two")
+            last = discord.interactions[await discord.command(1, "chat", "three")]
+            await until(lambda: last.state == "thinking")
+            task.cancel()
+            await until(lambda: not discord.gateway.connected)
+            receiver.open.set()
+            await asyncio.wait([task])
+        assert receiver.batches == [["one", "two", "three"]]
+        await discord.say(1, "missed")
+        async with listening(discord, platform, receiver):
+            await discord.say(1, "four")
+            await until(lambda: len(receiver.batches) == 2)
+    assert receiver.batches[1] == ["four"]
+    assert len(discord.rest.calls["sync"]) == 1
+
+
+async def test_cancelling_does_not_wait_long_for_the_store(discord, settings, caplog, monkeypatch):
+    monkeypatch.setattr(inbox, "FLUSH_SECONDS", 0.05)
+    platform, receiver = Discord(settings), Receiver()
+    async with platform.connect(), listening(discord, platform, receiver):
+        await discord.say(1, "one")
+        await receiver.entered.wait()
+    assert warnings(caplog) == ["1 Discord messages could not be stored in time"]
+
+
+async def test_a_full_inbox_pauses_the_reading_and_loses_nothing(discord, settings, monkeypatch):
+    monkeypatch.setattr(inbox, "CAPACITY", 5)
+    platform, receiver, said = Discord(settings), Receiver(), [str(n) for n in range(40)]
+    async with platform.connect(), listening(discord, platform, receiver):
+        for text in said:
+            await discord.say(1, text)
+        await receiver.entered.wait()
+        receiver.open.set()
+        await until(lambda: len(receiver.stored) >= len(said))
+    assert receiver.stored == said
+    assert max(map(len, receiver.batches)) == 5
