@@ -173,7 +173,9 @@ async def test_typed_commands_work_even_if_registering_fails(discord, bot, caplo
         await until(lambda: "Cannot register the slash commands" in caplog.text)
 
 
-async def test_the_log_has_the_invite_link_and_no_text_or_token(discord, bot, caplog):
+async def test_the_log_has_the_invite_link_and_no_text_or_token(discord, bot, caplog, monkeypatch):
+    for once_a_process in ("warn_nacl", "warn_dave"):
+        monkeypatch.setattr(f"discord.VoiceClient.{once_a_process}", True)
     caplog.set_level(logging.DEBUG)
     discord.rest.faults["answer"] += [Fault(429, retry_after=0.01), Fault(503)]
     async with bot():

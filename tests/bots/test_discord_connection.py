@@ -158,7 +158,7 @@ async def test_cancelling_stores_what_has_arrived_and_listening_can_start_again(
             last = discord.interactions[await discord.command(1, "chat", "three")]
             await until(lambda: last.state == "thinking")
             task.cancel()
-            await until(lambda: not discord.gateway.connected)
+            await until(lambda: not discord.gateway.sessions)
             receiver.open.set()
             await asyncio.wait([task])
         assert receiver.batches == [["one", "two", "three"]]

@@ -34,7 +34,7 @@ class Session:
 class Gateway:
     def __init__(self, token, places):
         self._token, self._places = token, places
-        self._sessions, self._sockets = {}, set()
+        self.sessions, self._sockets = {}, set()
         self._connected = asyncio.Event()
         self.heartbeat_ms = 41_250
         self.close_code = None
@@ -43,28 +43,24 @@ class Gateway:
         """How many of the next connections are turned away."""
         self.identifies = self.resumes = self.heartbeats = 0
 
-    @property
-    def connected(self):
-        return any(session.socket is not None for session in self._sessions.values())
-
     async def ready(self):
-        while not self.connected:
+        while all(session.socket is None for session in self.sessions.values()):
             self._connected.clear()
             await self._connected.wait()
 
     async def dispatch(self, event, data, intent=0):
         """With no session the event is lost; a session that has lost its socket keeps it."""
-        sessions = [s for s in self._sessions.values() if s.intents & intent == intent]
+        sessions = [s for s in self.sessions.values() if s.intents & intent == intent]
         for session in sessions:
             session.add(event, data)
         for session in sessions:
             await session.flush()
 
     async def drop(self, code=4000, *, resumable=True):
-        for session in self._sessions.values():
+        for session in self.sessions.values():
             session.socket = None
         if not resumable:
-            self._sessions.clear()
+            self.sessions.clear()
         for socket in list(self._sockets):
             await socket.close(code=code)
 
@@ -90,7 +86,7 @@ class Gateway:
         if session and session.socket is socket:
             session.socket = None
             if socket.close_code in (1000, 1001):
-                del self._sessions[session.id]
+                del self.sessions[session.id]
         return socket
 
     async def _identify(self, socket, data, host):
@@ -111,13 +107,13 @@ class Gateway:
         session.add("READY", ready)
         if session.intents & GUILDS:
             session.add("GUILD_CREATE", payloads.guild(self._places.values()))
-        self._sessions[session.id] = session
+        self.sessions[session.id] = session
         self._connected.set()
         await session.flush()
         return session
 
     async def _resume(self, socket, data):
-        session = self._sessions.get(data["session_id"])
+        session = self.sessions.get(data["session_id"])
         if session is None:
             await socket.send_json({"op": INVALID_SESSION, "d": False})
             return None
