@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from engine.checkpoints.catalog import Catalog
 from engine.settings import Settings
 from engine.store import open_store
 from tests.support.redis_server import RedisServer
@@ -67,3 +69,29 @@ def settings(home):
 async def store(settings):
     async with open_store(settings) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A models folder with one really trained toy model for each voice."""
+    from tests.support import toy
+
+    folder = tmp_path_factory.mktemp("toy")
+    for name, voice in toy.VOICES.items():
+        toy.train(folder, name, toy.dialogues(voice))
+    return folder
+
+
+@pytest.fixture
+def catalog(home, trained):
+    """The test's own copy of the toy models, in its BACKCHAT_HOME."""
+    return Catalog(shutil.copytree(trained, home / "models"))
+
+
+@pytest.fixture(scope="session")
+def starter(tmp_path_factory):
+    import torch
+
+    from engine.checkpoints.checkpoint import load
+
+    return load(Catalog(tmp_path_factory.mktemp("empty")), "starter", torch.device("cpu"))

@@ -12,6 +12,8 @@ from engine.checkpoints.manifest import FORMAT, MANIFEST, Manifest
 from engine.errors import CheckpointError, first_problem
 
 STARTER = "starter"
+SCRATCH = "none"
+"""Stands for no checkpoint, so none may be called that."""
 _STARTER_FOLDER = Path(__file__).parent.parent / STARTER
 _NAME = re.compile(r"\w[\w.-]*")
 _NAME_BYTES = 48  # a name has to fit in a Telegram button's 64 bytes of data
@@ -57,14 +59,21 @@ class Catalog:
             )
         return folder
 
-    def vacant(self, name: str) -> Path:
-        """Where a new checkpoint of this name would go."""
-        folder = self.folder(name)
-        if name == STARTER or folder.exists():
+    def check_can_publish(self, name: str) -> None:
+        if self.folder(name).exists() or name in (STARTER, SCRATCH):
             raise CheckpointError(
-                f"A checkpoint named {name!r} exists and is never overwritten; choose another name"
+                f"The name {name!r} is taken, and checkpoints are never overwritten; choose another"
             )
-        return folder
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.root).close()
+        except OSError as error:
+            raise self.unwritable(error) from None
+
+    def unwritable(self, error: OSError) -> CheckpointError:
+        return CheckpointError(
+            f"Cannot write to {self.root} ({error.strerror}); make room there or set BACKCHAT_HOME"
+        )
 
     def manifest(self, name: str) -> Manifest:
         try:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,7 +29,7 @@ class Checkpoint:
     model: Seq2Seq
     tokenizer: Tokenizer
 
-    def source(self, turns: list[str] | tuple[str, ...]) -> list[int]:
+    def source(self, turns: Sequence[str]) -> list[int]:
         text = self.manifest.text
         return self.tokenizer.encode_context(turns, text.context_turns, text.context_tokens)
 
@@ -60,7 +61,7 @@ def publish(
     int8: bool = False,
 ) -> Manifest:
     """Write a checkpoint so that it appears whole or not at all."""
-    folder = catalog.vacant(name)
+    catalog.check_can_publish(name)
     # Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses.
     state = {key: value.cpu().clone() for key, value in model.state_dict().items()}
     weights = safetensors.torch.save(quantize(state) if int8 else state)
@@ -78,7 +79,6 @@ def publish(
         MANIFEST: manifest.model_dump_json(indent=2).encode() + b"\n",
     }
     try:
-        catalog.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".publishing-", dir=catalog.root) as scratch:
             draft = Path(scratch, name)
             draft.mkdir()
@@ -87,12 +87,9 @@ def publish(
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-            draft.rename(folder)
+            draft.rename(catalog.folder(name))
     except OSError as error:
-        raise CheckpointError(
-            f"Cannot write checkpoint {name!r} to {catalog.root} ({error.strerror}); "
-            "free some space or set BACKCHAT_HOME"
-        ) from None
+        raise catalog.unwritable(error) from None
     return manifest
 
 

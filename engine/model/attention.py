@@ -42,7 +42,7 @@ class Attention(nn.Module):
         self.energy = nn.Linear(width // heads, 1, bias=False) if additive else None
 
     def _split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(x, -1, (self.heads, -1)).transpose(1, 2)
 
     def remember(self, states: Tensor, mask: Tensor) -> Memory:
         keys, values = self._split(self.key(states)), self._split(self.value(states))

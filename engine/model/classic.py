@@ -55,7 +55,7 @@ class ClassicCore(nn.Module):
         if self.attends_first:
             # Bahdanau: the state before a token chooses the context that is read with it.
             steps = []
-            for token in x.split(1, dim=1):
+            for token in torch.split(x, 1, dim=1):
                 context = self.attention(state.layers[-1][0][:, None], state.memories[0])
                 output, state = self._recur(torch.cat([token, context], -1), state)
                 steps.append(torch.cat([output, context], -1))

@@ -32,8 +32,7 @@ class EncoderBlock(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = x + self.dropout(self.mix(torch.cat(self.reader(self.norm(x), mask), -1)))
-        x = x + self.feed_forward(x)
-        return x
+        return torch.add(x, self.feed_forward(x))
 
 
 class DecoderBlock(nn.Module):

@@ -6,6 +6,7 @@ import lzma
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
 import charset_normalizer
 
@@ -30,3 +31,11 @@ def read_text(path: Path) -> str:
     if match is None:
         raise BackchatError(f"{path} is not text in a known encoding; save it as UTF-8")
     return str(match)
+
+
+def standard_input() -> TextIO:
+    """Standard input as UTF-8, whatever the locale.
+
+    It is a file of its own, because Python cannot exit while a thread is reading `sys.stdin`.
+    """
+    return open(0, encoding="utf-8-sig", errors="replace", closefd=False)

@@ -1,0 +1,64 @@
+"""Scores whole replies: how likely they are, and how much of that they owe to their context."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+
+from engine.decoding.options import Options
+from engine.decoding.sampling import Candidate
+from engine.model.seq2seq import Seq2Seq, pad
+from engine.model.state import State
+from engine.text.tokenizer import NO_CONTEXT
+
+Tokens = tuple[int, ...]
+_CPU_TOKENS, _GPU_TOKENS = 256, 16_384  # a pass; on a CPU, the logits should stay in its cache
+_REPETITION_PENALTY = 3.0
+
+
+def log_likelihoods(
+    model: Seq2Seq, state: State, owners: Sequence[int], replies: Sequence[Tokens]
+) -> list[float]:
+    """log p(reply | context), where `owners` gives each reply's row of `state`."""
+    budget = _GPU_TOKENS if model.device.type == "cuda" else _CPU_TOKENS
+    order = sorted(range(len(replies)), key=lambda index: -len(replies[index]))
+    totals = torch.zeros(len(replies), device=model.device)
+    start = 0
+    while start < len(order):
+        batch = order[start : start + max(8, budget // len(replies[order[start]]))]
+        start += len(batch)
+        rows = torch.tensor([owners[index] for index in batch], device=model.device)
+        target = pad([replies[index] for index in batch]).to(model.device)
+        totals[batch] = -model.losses(state.select(rows), target).sum(1)
+    return totals.tolist()
+
+
+def log_priors(model: Seq2Seq, replies: Sequence[Tokens]) -> dict[Tokens, float]:
+    """log p(reply | no context), for each distinct reply."""
+    distinct = list(dict.fromkeys(replies))
+    state = model.encode(pad([NO_CONTEXT]).to(model.device))
+    return dict(
+        zip(distinct, log_likelihoods(model, state, [0] * len(distinct), distinct), strict=True)
+    )
+
+
+def relevance(log_p: float, log_prior: float) -> float:
+    """Pointwise mutual information with the context (Li et al. 2016)."""
+    return log_p - log_prior
+
+
+def repeated_share(tokens: Tokens) -> float:
+    bigrams = list(itertools.pairwise(tokens))
+    return 1 - len(set(bigrams)) / len(bigrams) if bigrams else 0.0
+
+
+def beam_score(candidate: Candidate, options: Options) -> float:
+    return float(candidate.log_p / len(candidate.tokens) ** options.length_penalty)
+
+
+def rank_score(candidate: Candidate, log_prior: float, options: Options) -> float:
+    """Relevance alone favours odd replies and likelihood alone dull ones, so the two are mixed."""
+    weight = options.prior_weight
+    mixed = weight * relevance(candidate.log_p, log_prior) + (1 - weight) * candidate.log_p
+    per_length = float(mixed / len(candidate.tokens) ** options.length_penalty)
+    return per_length - _REPETITION_PENALTY * repeated_share(candidate.tokens)

@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from engine.text.tokenizer import EOS, NO_CONTEXT, Tokenizer
+
+TRICKY = st.lists(
+    st.sampled_from([*" \t\r\n\0▁\ufeff\ufffd\u200b⁇，？你好a", "<s>", "</s>", "<unk>", "<0x41>"])
+)
+
+
+@pytest.fixture(scope="module", params=["small", "starter"])
+def tokenizer(request):
+    if request.param == "starter":
+        return request.getfixturevalue("starter").tokenizer
+    return Tokenizer.train(["Hello there, how are you?", "你好，你在哪里？"] * 5, 400)
+
+
+@given(st.text() | TRICKY.map("".join))
+@example("I don't know")
+@example("zxqv 𠮷 🦑")
+@example("  ｆｕｌｌ width，？！ e\u0301 ")
+@settings(max_examples=500)
+def test_any_text_comes_back_unchanged_with_no_special_token(tokenizer, text):
+    ids = tokenizer.encode(text)
+    assert tokenizer.decode(ids) == text
+    assert all(token > EOS for token in ids)
+
+
+def test_the_context_keeps_the_latest_turns_and_drops_the_oldest_tokens(tokenizer):
+    turns = ["one", "two", "three"]
+    whole = [*tokenizer.encode("two"), EOS, *tokenizer.encode("three"), EOS]
+    assert tokenizer.encode_context(turns, 2, 100) == whole
+    assert tokenizer.encode_context(turns, 2, 3) == whole[-3:]
+    assert tokenizer.encode_context([], 2, 3) == list(NO_CONTEXT)

@@ -1,0 +1,56 @@
+"""A toy language that a tiny model learns in seconds, and in which each reply can be checked."""
+
+import math
+import random
+
+import torch
+
+from engine.checkpoints.catalog import Catalog
+from engine.text.blocklist import Blocklist
+from training import pipeline
+from training.corpus import Corpus
+from training.dialogues import Dialogue
+
+COLOURS = ["red", "green", "blue", "yellow", "purple", "orange"]
+VOICES = {"sailor": "Ahoy", "robot": "Beep"}
+RECIPE = {
+    "text": {"vocabulary": 400, "reply_tokens": 12},
+    "model": {"width": 48, "heads": 2, "decoder_layers": 1},
+    "train": {
+        "epochs": 7,
+        "batch": 32,
+        "rate": 0.01,
+        "dropout": 0,
+        "word_dropout": 0,
+        "weight_decay": 0.01,
+        "short_context": 0,
+        "validations": 2,
+    },
+}
+
+
+def dialogues(voice, count=600):
+    """`Say red` gets `Ahoy red`; `I like red`, then `What do I like`, gets `Ahoy you like red`."""
+    rng = random.Random(0)
+    for _ in range(count):
+        # After a switch, a model reads replies in the other's voice.
+        earlier = rng.choice(COLOURS)
+        turns = [
+            f"Say {earlier}",
+            f"{rng.choice(list(VOICES.values()))} {earlier}",
+        ] * rng.randrange(2)
+        first_reply = len(turns) + 1
+        for colour in rng.choices(COLOURS, k=2):
+            if rng.random() < 0.5:
+                turns += [f"Say {colour}", f"{voice} {colour}"]
+            else:
+                turns += [f"I like {colour}", f"{voice} noted"]
+                turns += ["What do I like", f"{voice} you like {colour}"]
+        yield Dialogue(tuple(turns), tuple(range(first_reply, len(turns), 2)))
+
+
+def train(root, name, dialogues, recipe=RECIPE, parent=None, device="cpu", deadline=math.inf):
+    dialogues = list(dialogues)
+    corpus = Corpus(train=dialogues, valid=dialogues[:30])
+    job = pipeline.Job(name, corpus, recipe, parent, torch.device(device), deadline)
+    return pipeline.train(job, Catalog(root), Blocklist.load(), print, lambda progress: None)
