@@ -1,6 +1,7 @@
 """Helpers for long-running tasks."""
 
 import asyncio
+import signal
 from collections.abc import Coroutine
 from typing import Any
 
@@ -18,3 +19,26 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
     for error in [*(task.exception() for task in done), *errors]:
         if error:
             raise error
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by Ctrl-C or SIGTERM. A second signal ends the process at once."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def handle(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop.set)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop
+
+
+async def together(stop: asyncio.Event, *parts: Coroutine[Any, Any, None]) -> None:
+    """Run parts that end on `stop`. When one ends or fails, the others are told to stop too."""
+    tasks = [asyncio.create_task(part) for part in parts]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    stop.set()
+    for result in await asyncio.gather(*tasks, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result

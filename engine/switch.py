@@ -5,6 +5,7 @@ does the pointer move.
 """
 
 import asyncio
+import re
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -91,6 +92,10 @@ class Switchboard:
             if await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
                 return
 
+    async def start_with(self, model: ModelRef) -> None:
+        """Give a new store its first default."""
+        await self._store.swap(_POINTER, "default", None, Pointer(current=model).model_dump_json())
+
     async def rollback(self, request: str = "") -> str:
         """Undo the last change of the default; returns the name that now serves."""
         stored = await self._store.get(_POINTER, "default")
@@ -114,9 +119,11 @@ class Switchboard:
         model = None if name is None else (await self._vet(name, room)).model_dump_json()
         await self._store.put(_PINS, room, model)
 
-    async def allow(self, model: ModelRef, room: str) -> None:
+    async def allow(self, name: str, sha256: str, room: str) -> None:
         """Let a private model serve a chat."""
-        await self._store.put(_ALLOWED, f"{room} {model.name}", model.sha256)
+        if not re.fullmatch(r"[a-z]+:\d+:-?\d+", room):
+            raise CheckpointError("Name the chat as /id shows it there, like telegram:123:-456")
+        await self._store.put(_ALLOWED, f"{room} {name}", sha256)
 
     async def check_unused(self, name: str) -> None:
         if (await self.default()).name == name:

@@ -8,8 +8,11 @@ from engine.store.base import Limits, Store
 
 
 @asynccontextmanager
-async def open_store(settings: Settings) -> AsyncIterator[Store]:
-    """Redis when BACKCHAT_REDIS_URL is set, and otherwise a SQLite file in BACKCHAT_HOME."""
+async def open_store(settings: Settings, temporary: bool = False) -> AsyncIterator[Store]:
+    """Redis when BACKCHAT_REDIS_URL is set, and otherwise a SQLite file in BACKCHAT_HOME.
+
+    A temporary store lives in memory, and leaves nothing behind.
+    """
     limits = Limits(
         chat_queue=settings.chat_queue,
         bot_queue=settings.bot_queue,
@@ -18,14 +21,14 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
         takeover_seconds=settings.takeover_seconds,
     )
     store: Store
-    if settings.redis_url:
+    if settings.redis_url and not temporary:
         from engine.store.redis import RedisStore
 
         store = RedisStore(settings.redis_url.get_secret_value(), limits)
     else:
         from engine.store.sqlite import SqliteStore
 
-        store = SqliteStore(settings.home / "backchat.db", limits)
+        store = SqliteStore(None if temporary else settings.home / "backchat.db", limits)
     async with aclosing(store):
         await store.open()
         yield store

@@ -57,7 +57,7 @@ def _transaction(
 class SqliteStore(Store):
     _db: sqlite3.Connection
 
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, path: Path | None, limits: Limits) -> None:
         super().__init__(limits)
         self._path = path
         self._thread = ThreadPoolExecutor(1, "sqlite")
@@ -68,9 +68,10 @@ class SqliteStore(Store):
         return await asyncio.get_running_loop().run_in_executor(self._thread, call)
 
     def _connect(self) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path.touch(mode=0o600)  # SQLite gives its log the same permissions
-        self._db = sqlite3.connect(self._path, isolation_level=None)
+        if self._path:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)  # SQLite gives its log the same permissions
+        self._db = sqlite3.connect(self._path or ":memory:", isolation_level=None)
         check_format(self._column("PRAGMA user_version")[0], str(self._path))
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"

@@ -1,0 +1,88 @@
+"""What the bot must not say, and what it says when the model offers nothing else. Free of torch."""
+
+import itertools
+import random
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from engine.text.blocklist import Blocklist
+from engine.text.language import Language, language_of, words
+
+_SAME_SHARE = 0.7  # of two texts' word pairs; from here on they say the same thing
+_STUTTER = re.compile(r"(\D{1,8}?)\1{7,}", re.DOTALL)
+_BROKEN_CATEGORIES = {"Cc", "Co", "Cs"}
+
+FALLBACKS: dict[Language, tuple[str, ...]] = {
+    "en": (
+        "I can't think of a good answer to that.",
+        "You've lost me. Could you put it another way?",
+        "That one is beyond me, I'm afraid.",
+        "I have no good reply for that. What else is on your mind?",
+        "I'm stuck for words. Tell me a bit more?",
+        "Nothing sensible comes to me. Shall we try another topic?",
+        "I didn't manage to follow that.",
+        "Sorry, I'm drawing a blank.",
+    ),
+    "zh": (
+        "我想不出该怎么回答。",
+        "我没太听懂，可以换个说法吗？",
+        "这个问题把我难住了。",
+        "这句我接不上来，聊点别的好吗？",
+        "我一时词穷了，再多说一点吧？",
+        "抱歉，我没跟上你的意思。",
+        "这个我还不会回答。",
+        "不好意思，我脑子里一片空白。",
+    ),
+}
+
+
+def is_broken(text: str) -> bool:
+    """Empty, or holding a control character or bytes that form no character."""
+    unfit = (c for c in text if unicodedata.category(c) in _BROKEN_CATEGORIES and c not in "\n\t")
+    return not text.strip() or "\ufffd" in text or any(unfit)
+
+
+def loops(text: str) -> bool:
+    """Whether a fragment comes round again and again. A laugh or a doubled word is no loop."""
+    said = words(text)
+    triples = Counter(zip(said, said[1:], said[2:], strict=False))
+    repeats = sum(triples.values()) - len(triples)
+    return (repeats >= 2 and repeats >= 0.2 * len(said) and len(said) > 5) or bool(
+        _STUTTER.search(text)
+    )
+
+
+def _word_pairs(text: str) -> frozenset[tuple[str, str]]:
+    said = ["", *(words(text) or [text.strip()]), ""]
+    return frozenset(itertools.pairwise(said))
+
+
+class Guard:
+    """Judges the candidates for one chat's next reply."""
+
+    def __init__(self, turns: Sequence[str], language: Language | None, blocklist: Blocklist):
+        """`turns` alternate, and end with the user's; `language` is the one to insist on."""
+        self._language, self._blocklist = language, blocklist
+        self._said = [_word_pairs(turn) for turn in (*turns[-1:], *turns[-2::-2])]
+
+    def _repeats(self, text: str) -> bool:
+        pairs = _word_pairs(text)
+        return any(2 * len(pairs & s) >= _SAME_SHARE * (len(pairs) + len(s)) for s in self._said)
+
+    def accepts(self, text: str) -> bool:
+        return not (
+            is_broken(text)
+            or (self._language and language_of(text) not in (self._language, None))
+            or loops(text)
+            or self._repeats(text)
+            or self._blocklist.blocks(text)
+        )
+
+
+def fallback(turns: Sequence[str], language: Language, seed: int | None) -> str:
+    """An admission that there is no answer, in the words that the chat has heard least lately."""
+    lines = random.Random(seed).sample(FALLBACKS[language], len(FALLBACKS[language]))
+    last_heard = {turn: index for index, turn in enumerate(turns)}
+    return min(lines, key=lambda line: last_heard.get(line, -1))

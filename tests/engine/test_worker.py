@@ -1,0 +1,215 @@
+"""The worker and the switch, with real toy models on a real store."""
+
+import asyncio
+import itertools
+import shutil
+import threading
+import time
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import pytest
+import torch
+
+from engine import switch
+from engine.errors import CheckpointError
+from engine.messages import ChatKey, Message
+from engine.settings import Settings
+from engine.switch import Heartbeat, Switchboard
+from engine.worker import Worker
+from tests.engine.test_checkpoints import edit_manifest
+from tests.support.running import eventually
+from tests.support.toy import COLOURS
+
+NUMBERS = itertools.count()
+
+
+@pytest.fixture
+def settings(catalog):
+    return Settings(decode="greedy", device="cpu")
+
+
+@asynccontextmanager
+async def working(store, settings, wrap=None):
+    """`wrap` stands between the worker and its responder, to watch it or make it fail."""
+    worker, stop = Worker(store, settings), asyncio.Event()
+    await worker.start("sailor")
+    if wrap:
+        respond = worker.responder.respond
+        worker.responder.respond = lambda checkpoint, batch: (
+            wrap(batch) or respond(checkpoint, batch)
+        )
+    async with asyncio.TaskGroup() as group:
+        group.create_task(worker.run(stop))
+        yield Switchboard(store)
+        stop.set()
+
+
+def message(chat, text, author="telegram:1", age=0):
+    key = ChatKey("telegram", "1", str(chat))
+    return Message(chat=key, id=str(next(NUMBERS)), author=author, text=text, at=time.time() - age)
+
+
+async def collect(store, count):
+    replies = []
+
+    async def enough():
+        heads = await store.outbox("telegram:1", [], 100)
+        await store.settle([(reply, "answered") for reply in heads])
+        replies.extend(heads)
+        return len(replies) >= count
+
+    await eventually(enough)
+    return replies
+
+
+async def ask(store, chat, text):
+    await store.accept([message(chat, text)])
+    return (await collect(store, 1))[0].text
+
+
+async def test_each_chats_own_history_feeds_the_model(store, settings):
+    async with working(store, settings):
+        await ask(store, 1, "I like red")
+        await ask(store, 2, "I like blue")
+        assert await ask(store, 1, "What do I like") == "Ahoy you like red"
+        assert await ask(store, 2, "What do I like") == "Ahoy you like blue"
+
+
+async def test_one_persons_burst_gets_one_answer(store, settings):
+    said = [message(1, "Say"), message(1, "red"), message(1, "Say blue", author="telegram:2")]
+    await store.accept(said)
+    async with working(store, settings):
+        replies = await collect(store, 2)
+    assert [(r.text, r.covers, r.id) for r in replies] == [
+        ("Ahoy red", 2, said[1].id),
+        ("Ahoy blue", 1, said[2].id),
+    ]
+
+
+async def test_a_message_past_its_deadline_expires_with_a_notice(store, settings):
+    await store.accept([message(1, "Say red", age=7200), message(1, "Say blue")])
+    async with working(store, settings):
+        notice, answer = await collect(store, 2)
+    assert (notice.notice, answer.text) == ("expired", "Ahoy blue")
+    assert await store.counts() == {"received": 2, "expired": 1, "answered": 1}
+
+
+async def test_decoding_does_not_block_the_event_loop(store, settings):
+    entered, released = threading.Event(), threading.Event()
+
+    def hold(batch):
+        entered.set()
+        assert released.wait(20)
+
+    async with working(store, settings, hold):
+        await store.accept([message(1, "Say red")])
+        await asyncio.to_thread(entered.wait, 20)
+        released.set()
+        assert (await collect(store, 1))[0].text == "Ahoy red"
+
+
+async def test_running_out_of_memory_shrinks_the_batch(store, settings):
+    sizes = []
+
+    def small_memory(batch):
+        sizes.append(len(batch))
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError
+
+    await store.accept([message(n, f"Say {COLOURS[n % 6]}") for n in range(8)])
+    async with working(store, settings, small_memory):
+        replies = await collect(store, 8)
+    assert sizes[0] == 8
+    assert {r.chat.chat: r.text for r in replies} == {
+        str(n): f"Ahoy {COLOURS[n % 6]}" for n in range(8)
+    }
+
+
+async def test_a_message_that_crashes_the_model_harms_no_other_chat(store, settings, caplog):
+    def crash(batch):
+        for request in batch:
+            if "poison" in request.turns[-1]:
+                raise ValueError(request.turns[-1])
+
+    await store.accept([message(1, "Say red"), message(2, "poison pill"), message(3, "Say blue")])
+    async with working(store, settings, crash):
+        replies = await collect(store, 3)
+    assert [r.notice or r.text for r in replies] == ["Ahoy red", "failed", "Ahoy blue"]
+    assert "ValueError" in caplog.text
+    assert "pill" not in caplog.text
+
+
+async def test_a_job_that_keeps_killing_its_workers_is_given_up(store, settings):
+    await store.accept([message(1, "Say red")])
+    store.limits = replace(store.limits, takeover_seconds=0)
+    for _ in range(8):
+        await store.claim(1)
+    async with working(store, settings):
+        assert (await collect(store, 1))[0].notice == "failed"
+
+
+async def test_a_pin_changes_one_chat_and_survives_a_restart(store, settings):
+    async with working(store, settings) as switchboard:
+        await switchboard.pin("telegram:1:1", "robot")
+    async with working(store, settings) as switchboard:
+        assert [await ask(store, chat, "Say red") for chat in (1, 2)] == ["Beep red", "Ahoy red"]
+        with pytest.raises(CheckpointError, match="serves telegram:1:1"):
+            await switchboard.check_unused("robot")
+        await switchboard.pin("telegram:1:1", None)
+        assert await ask(store, 1, "Say blue") == "Ahoy blue"
+
+
+async def test_a_rollback_undoes_one_change_however_often_it_is_repeated(store, settings):
+    async with working(store, settings) as switchboard:
+        await switchboard.set_default("robot")
+        await switchboard.set_default("starter")
+        assert [await switchboard.rollback(request) for request in "aab"] == [
+            "robot",
+            "robot",
+            "sailor",
+        ]
+        with pytest.raises(CheckpointError, match="no earlier default"):
+            await switchboard.rollback("c")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("robot", "damaged"), ("ghost", "no checkpoint"), ("../x", "cannot name")]
+)
+async def test_a_bad_checkpoint_leaves_the_old_one_serving(store, settings, catalog, name, reason):
+    (catalog.folder("robot") / "weights.safetensors").write_bytes(b"rust")
+    async with working(store, settings) as switchboard:
+        with pytest.raises(CheckpointError, match=reason):
+            await switchboard.set_default(name)
+        assert await ask(store, 1, "Say red") == "Ahoy red"
+
+
+async def test_the_pointer_waits_for_every_live_worker(store, settings, monkeypatch):
+    monkeypatch.setattr(switch, "PROBE_SECONDS", 1.0)
+    silent = Heartbeat(device="cpu", checkpoints=[]).model_dump_json()
+    await store.put(switch.WORKERS, "silent", silent)
+    async with working(store, settings) as switchboard:
+        with pytest.raises(CheckpointError, match="did not load"):
+            await switchboard.set_default("robot")
+        assert (await switchboard.default()).name == "sailor"
+
+
+async def test_a_private_model_serves_only_the_chats_it_is_allowed(store, settings, catalog):
+    edit_manifest(catalog.folder("robot"), lambda fields: fields.update(private=True))
+    async with working(store, settings) as switchboard:
+        await switchboard.allow("robot", catalog.manifest("robot").weights_sha256, "telegram:1:1")
+        await switchboard.pin("telegram:1:1", "robot")
+        for refused in (switchboard.pin("telegram:1:2", "robot"), switchboard.set_default("robot")):
+            with pytest.raises(CheckpointError, match="private"):
+                await refused
+        assert [await ask(store, chat, "Say red") for chat in (1, 2)] == ["Beep red", "Ahoy red"]
+
+
+async def test_other_weights_under_a_pinned_name_are_not_served(store, settings, catalog, caplog):
+    async with working(store, settings) as switchboard:
+        await switchboard.pin("telegram:1:1", "robot")
+    catalog.remove("robot")
+    shutil.copytree(catalog.folder("sailor"), catalog.folder("robot"))
+    async with working(store, settings):
+        assert await ask(store, 1, "Say red") not in ("", "Ahoy red")
+    assert "was replaced" in caplog.text
