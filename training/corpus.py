@@ -1,8 +1,9 @@
 """Gathers a run's training and validation dialogues from files and prepared folders."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -71,7 +72,25 @@ def _read_meta(path: Path) -> Meta:
         raise BackchatError("Correct {} ({} {})".format(path, *first_problem(error))) from None
 
 
-def gather(paths: Sequence[Path], valid: Path | None) -> Corpus:
+def spoken_by(dialogues: list[Dialogue], speaker: str) -> list[Dialogue]:
+    """Only this person's replies are learned; the others' turns stay as context."""
+    wanted = speaker.strip().casefold()
+    kept = []
+    for d in dialogues:
+        learn = tuple(
+            i for i in d.learn if d.speakers and d.speakers[i].strip().casefold() == wanted
+        )
+        if learn:
+            kept.append(replace(d, learn=learn))
+    if not kept:
+        names = Counter(name for dialogue in dialogues for name in dialogue.speakers)
+        known = ", ".join(repr(name) for name, _ in names.most_common(10))
+        advice = f"choose one of {known}" if names else 'give each dialogue a "speakers" list'
+        raise BackchatError(f"There are no replies by {speaker!r}; {advice}")
+    return kept
+
+
+def gather(paths: Sequence[Path], valid: Path | None, speaker: str | None = None) -> Corpus:
     corpus = Corpus()
     for path in paths:
         if path.is_dir():
@@ -86,6 +105,9 @@ def gather(paths: Sequence[Path], valid: Path | None) -> Corpus:
             corpus.sources.append(path.name)
     if valid:
         corpus.valid = read_dialogues(valid)
-    elif not corpus.valid:
+    if speaker:
+        corpus.train = spoken_by(corpus.train, speaker)
+        corpus.valid = corpus.valid and spoken_by(corpus.valid, speaker)
+    if not corpus.valid:
         corpus.train, corpus.valid = split(corpus.train)
     return corpus

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeGuard
 
 from engine.errors import BackchatError
 from engine.text.files import read_text
@@ -14,6 +15,8 @@ class Dialogue:
     turns: tuple[str, ...]
     learn: tuple[int, ...]
     """Which turns are replies to learn; the others are only context."""
+    speakers: tuple[str, ...] = ()
+    """Who said each turn, where that is known."""
 
     @property
     def replies(self) -> list[str]:
@@ -21,7 +24,11 @@ class Dialogue:
 
     def keeping(self, wanted: Callable[[str], bool]) -> "Dialogue":
         """The same turns, learning only the replies that are `wanted`."""
-        return Dialogue(self.turns, tuple(i for i in self.learn if wanted(self.turns[i])))
+        return replace(self, learn=tuple(i for i in self.learn if wanted(self.turns[i])))
+
+
+def _is_texts(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def parse_dialogue(line: str) -> Dialogue:
@@ -30,9 +37,12 @@ def parse_dialogue(line: str) -> Dialogue:
         row = json.loads(line)
     except (ValueError, RecursionError):
         raise ValueError("it is not JSON") from None
-    turns, learn = (row.get("turns"), row.get("learn")) if isinstance(row, dict) else (row, None)
-    if not isinstance(turns, list) or not all(isinstance(turn, str) for turn in turns):
+    fields = row if isinstance(row, dict) else {"turns": row}
+    turns, learn, speakers = fields.get("turns"), fields.get("learn"), fields.get("speakers", [])
+    if not _is_texts(turns):
         raise ValueError("it is not a list of texts")
+    if not _is_texts(speakers) or len(speakers) not in (0, len(turns)):
+        raise ValueError('"speakers" must hold one name for each turn')
     if learn is None:
         learn = list(range(1, len(turns)))
     if not isinstance(learn, list) or not all(type(i) is int and 0 < i < len(turns) for i in learn):
@@ -41,7 +51,7 @@ def parse_dialogue(line: str) -> Dialogue:
         "".join(turns).encode()
     except UnicodeEncodeError:
         raise ValueError("it holds half of a \\u escape pair") from None
-    return Dialogue(tuple(turns), tuple(sorted(set(learn))))
+    return Dialogue(tuple(turns), tuple(sorted(set(learn))), tuple(speakers))
 
 
 def parse_dialogues(lines: Iterable[str], origin: str) -> Iterator[Dialogue]:
@@ -51,7 +61,8 @@ def parse_dialogues(lines: Iterable[str], origin: str) -> Iterator[Dialogue]:
                 yield parse_dialogue(line)
             except ValueError as error:
                 raise BackchatError(
-                    f'{origin}, line {number}: {error}; write one dialogue a line, like ["Hi", "Hello!"]'
+                    f"{origin}, line {number}: {error}; "
+                    'write one dialogue a line, like ["Hi", "Hello!"]'
                 ) from None
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -46,8 +47,9 @@ class Optimizer:
             else:
                 outer.append(weight)
         self._inner = [(same, torch.zeros_like(torch.stack(same))) for same in by_shape.values()]
+        groups: list[dict[str, Any]] = [{"params": outer}, {"params": vectors, "weight_decay": 0.0}]
         self._adam = torch.optim.AdamW(
-            [{"params": outer}, {"params": vectors, "weight_decay": 0.0}],
+            groups,
             betas=(0.9, 0.98),
             weight_decay=weight_decay,
             fused=True,

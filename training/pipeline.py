@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
-from engine.checkpoints.catalog import STARTER, Catalog
-from engine.checkpoints.checkpoint import Checkpoint, dequantize, load, publish, quantize
+from engine.checkpoints.catalog import Catalog
+from engine.checkpoints.checkpoint import Checkpoint, load, publish
 from engine.checkpoints.manifest import Manifest, Provenance
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
@@ -70,7 +70,6 @@ def train(
     say: Callable[[str], None],
     report: Callable[[Progress], None],
 ) -> Manifest:
-    catalog.vacant(job.name)
     corpus = job.corpus
     kept = (d.keeping(lambda r: bool(r.strip()) and not blocklist.blocks(r)) for d in corpus.train)
     dialogues = [dialogue for dialogue in kept if dialogue.learn]
@@ -88,7 +87,7 @@ def train(
     if not len(pairs) or not len(valid.pairs):
         raise BackchatError("The replies are too long to learn or to score; add shorter ones")
     say(
-        f"Training on {len(pairs):,} pairs and validating on {len(valid.pairs):,}, on {job.device}. "
+        f"Training on {len(pairs):,} pairs and validating on {len(valid.pairs):,} ({job.device}). "
         f"Left out: {count_pairs(corpus.train) - usable:,} empty or blocked replies, and "
         f"{usable - len(pairs):,} of over {recipe.text.reply_tokens} tokens."
     )

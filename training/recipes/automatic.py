@@ -2,9 +2,12 @@
 
 from training.recipes import Sections
 
+SMALL_CORPUS = 20_000
+"""Pairs below which a model learns more by starting from the starter."""
+
 
 def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
-    small, large = pairs < 20_000, pairs >= 400_000
+    small, large = pairs < SMALL_CORPUS, pairs >= 400_000
     if gpu:
         model = {"width": 384, "heads": 6, "encoder_layers": 2 if large else 1, "decoder_layers": 3}
         epochs, batch = (5 if large else 12), (64 if small else 512)

@@ -1,0 +1,12 @@
+"""The training package's commands. Heavy libraries load only inside them."""
+
+import typer
+
+from training.cli.evaluate import eval_
+from training.cli.reply import reply
+from training.cli.train import train
+
+app = typer.Typer()
+app.command()(train)
+app.command("eval")(eval_)
+app.command()(reply)

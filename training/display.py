@@ -1,0 +1,87 @@
+"""Shows training's progress and evaluation's results in the terminal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from training.evaluate import Report, Row
+from training.trainer import Progress
+
+_COLUMNS = {
+    "bits_per_byte": ("bits per byte", "{:.3f}"),
+    "bits_per_byte_en": ("  English", "{:.3f}"),
+    "bits_per_byte_zh": ("  Chinese", "{:.3f}"),
+    "perplexity": ("perplexity", "{:.1f}"),
+    "hits_at_1": ("hits@1 of 20", "{:.1%}"),
+    "distinct_2": ("distinct-2", "{:.3f}"),
+    "top10_share": ("ten commonest", "{:.1%}"),
+    "dull_share": ('"I don\'t know"', "{:.1%}"),
+    "fallback_share": ("  fallback lines", "{:.1%}"),
+    "relevance": ("relevance", "{:.2f}"),
+}
+
+
+def describe(scores: dict[str, float]) -> str:
+    return ", ".join(
+        f"{_COLUMNS[key][0].strip()} {_COLUMNS[key][1].format(value)}"
+        for key, value in scores.items()
+    )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Progress], None]]:
+    """A bar on a terminal, and everywhere a line for each validation."""
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    bar = progress.Progress(
+        progress.BarColumn(bar_width=24),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}"),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task, shown = bar.add_task("", total=1), None
+
+    def report(now: Progress) -> None:
+        nonlocal shown
+        status = f"loss {now.loss:.2f}, {now.pairs / now.seconds:,.0f} pairs/s"
+        bar.start()
+        bar.update(task, completed=now.share, description=status, refresh=True)
+        if now.latest and now.latest is not shown:
+            shown = now.latest
+            console.print(f"{now.share:4.0%} {status}; validation: {describe(now.latest)}")
+
+    try:
+        yield report
+    finally:
+        if console.is_terminal:
+            bar.stop()
+
+
+def show_reports(reports: Sequence[Report]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    first = reports[0]
+    sides: list[tuple[str, Row]] = [(r.model, r) for r in reports] + list(first.baselines.items())
+    table = Table("", *(name for name, _ in sides), box=box.SIMPLE_HEAD)
+    for key, (label, form) in _COLUMNS.items():
+        values = [getattr(scores, key, None) for _, scores in sides]
+        if any(value is not None for value in values):
+            table.add_row(label, *("" if value is None else form.format(value) for value in values))
+    console.print(table)
+    lines = [f"{first.replies_scored:,} replies scored; {first.prompts:,} prompts answered."]
+    for report in reports:
+        lines.append(f"{report.model}: {report.decode} decoding, hits@1 by {report.ranked_by}.")
+        if report.collapsed:
+            lines.append(
+                f"{report.model} has collapsed: it gives the same few replies to everything. "
+                "Train it for longer, or on more varied replies."
+            )
+    for samples in zip(*(report.samples for report in reports), strict=True):
+        lines += ["", f"> {samples[0].turns[-1]!r}", f"  human: {samples[0].human!r}"]
+        lines += [f"  {r.model}: {s.reply!r}" for r, s in zip(reports, samples, strict=True)]
+    console.print("\n".join(lines), soft_wrap=True)

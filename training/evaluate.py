@@ -1,0 +1,176 @@
+"""Scores a checkpoint on a dialogue file, beside human, random and constant replies."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+import torch
+from pydantic import BaseModel
+
+from engine.checkpoints.checkpoint import Checkpoint
+from engine.decoding.decoder import method_for
+from engine.decoding.options import Options
+from engine.decoding.ranking import log_likelihoods, log_priors, relevance
+from engine.errors import BackchatError
+from engine.model.seq2seq import pad
+from engine.responder import Request, Responder, bare_replies
+from engine.text.tokenizer import EOS
+from training.dialogues import Dialogue
+from training.diversity import distinct_2, is_dull, top_share
+from training.likelihood import MAX_REPLY_BYTES, HeldOut, is_scored
+
+T = TypeVar("T")
+_DRAWS, _CHOICES = 1000, 20
+_BATCH = 32
+_SAMPLES = 10
+_GUARDED_TURNS = 40
+
+
+class Example(NamedTuple):
+    turns: Sequence[str]
+    reply: str
+
+
+class Row(BaseModel):
+    """Scores that any set of replies to the same prompts has."""
+
+    distinct_2: float
+    top10_share: float
+    dull_share: float
+    relevance: float
+
+
+class Sample(BaseModel):
+    turns: list[str]
+    human: str
+    reply: str
+
+
+class Report(Row):
+    model: str
+    decode: str
+    bits_per_byte: float
+    bits_per_byte_en: float | None = None
+    bits_per_byte_zh: float | None = None
+    perplexity: float
+    hits_at_1: float | None
+    """None when the file has fewer than 20 different replies."""
+    ranked_by: str
+    fallback_share: float
+    collapsed: bool
+    replies_scored: int
+    prompts: int
+    baselines: dict[str, Row]
+    samples: list[Sample]
+
+
+def _chunks(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
+
+
+@torch.inference_mode()
+def _relevances(
+    checkpoint: Checkpoint, contexts: Sequence[Sequence[str]], choices: Sequence[Sequence[str]]
+) -> list[list[float]]:
+    """Each choice's score after its context: mean likelihood, for a model that has no prior."""
+    model = checkpoint.model
+    ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for texts in choices for text in texts}
+    priors = log_priors(model, list(ids.values())) if checkpoint.manifest.has_prior else {}
+    scores = []
+    for batch in _chunks(list(zip(contexts, choices, strict=True))):
+        state = model.encode(pad([checkpoint.source(turns) for turns, _ in batch]).to(model.device))
+        owners = [owner for owner, (_, texts) in enumerate(batch) for _ in texts]
+        replies = [ids[text] for _, texts in batch for text in texts]
+        totals = zip(replies, log_likelihoods(model, state, owners, replies), strict=True)
+        flat = (relevance(p, priors[r]) if priors else p / len(r) for r, p in totals)
+        scores += [[next(flat) for _ in texts] for _, texts in batch]
+    return scores
+
+
+def hits_at_1(checkpoint: Checkpoint, examples: Sequence[Example]) -> float | None:
+    rng, pool = random.Random(0), sorted({example.reply for example in examples})
+    if len(pool) < _CHOICES:
+        return None
+    drawn = (
+        rng.sample(examples, _DRAWS) if len(examples) >= _DRAWS else rng.choices(examples, k=_DRAWS)
+    )
+    choices = [
+        [e.reply, *(other for other in rng.sample(pool, _CHOICES) if other != e.reply)][:_CHOICES]
+        for e in drawn
+    ]
+    scores = _relevances(checkpoint, [example.turns for example in drawn], choices)
+    return fmean(true > max(others) for true, *others in scores)
+
+
+def _in_batches(
+    call: Callable[[Sequence[Request]], list[T]], requests: Sequence[Request]
+) -> list[T]:
+    return [result for batch in _chunks(requests) for result in call(batch)]
+
+
+def evaluate(
+    checkpoint: Checkpoint,
+    dialogues: Sequence[Dialogue],
+    responder: Responder,
+    options: Options,
+    prompts: int = 500,
+    openings: bool = False,
+) -> Report:
+    """`openings` takes the prompts from the dialogues' first turns only."""
+    every = [
+        Example(d.turns[max(0, i - _GUARDED_TURNS) : i], d.turns[i])
+        for d in dialogues
+        for i in d.learn
+    ]
+    examples = [example for example in every if is_scored(example.reply)]
+    pool = [example for example in every if len(example.turns) == 1] if openings else examples
+    if not examples or not pool:
+        raise BackchatError(f"The file has no replies of at most {MAX_REPLY_BYTES} bytes to score")
+    rng = random.Random(0)
+    asked = rng.sample(pool, min(prompts, len(pool)))
+
+    def row(replies: Sequence[str], fallbacks: Sequence[str] = ()) -> Row:
+        scores = _relevances(checkpoint, [e.turns for e in asked], [[reply] for reply in replies])
+        return Row(
+            distinct_2=distinct_2([reply for reply in replies if reply not in fallbacks]),
+            top10_share=top_share(replies, 10),
+            dull_share=fmean(is_dull(reply) or reply in fallbacks for reply in replies),
+            relevance=fmean(score for (score,) in scores),
+        )
+
+    requests = [Request(e.turns, options, seed) for seed, e in enumerate(asked)]
+    answers = _in_batches(lambda batch: responder.respond(checkpoint, batch), requests)
+    fallbacks = [answer.text for answer in answers if answer.source == "fallback"]
+    served, human = (
+        row([answer.text for answer in answers], fallbacks),
+        row([e.reply for e in asked]),
+    )
+    # Sampling hides a collapse behind noise, so the likeliest replies are looked at as well.
+    greedy = [Request(e.turns, Options(decode="greedy")) for e in asked]
+    likeliest = _in_batches(lambda batch: bare_replies(checkpoint, batch), greedy)
+    commonest = Counter(example.reply for example in examples).most_common(1)[0][0]
+    held_out = HeldOut(dialogues, checkpoint.tokenizer, checkpoint.manifest.text)
+    return Report(
+        model=checkpoint.name,
+        decode=method_for(options, checkpoint),
+        **held_out.score(checkpoint.model),
+        **served.model_dump(),
+        hits_at_1=hits_at_1(checkpoint, examples),
+        ranked_by="mutual information" if checkpoint.manifest.has_prior else "mean likelihood",
+        fallback_share=len(fallbacks) / len(asked),
+        collapsed=(len(asked) >= 10 and top_share(likeliest, 1) >= 0.5)
+        or served.top10_share >= human.top10_share + 0.4,
+        replies_scored=len(examples),
+        prompts=len(asked),
+        baselines={
+            "human": human,
+            "random": row([example.reply for example in rng.choices(pool, k=len(asked))]),
+            "constant": row([commonest] * len(asked)),
+        },
+        samples=[
+            Sample(turns=list(e.turns[-3:]), human=e.reply, reply=answer.text)
+            for e, answer in zip(asked[:_SAMPLES], answers, strict=False)
+        ],
+    )
