@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import uuid
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from bots.commands import Commands
 from bots.delivery import Delivery
@@ -70,12 +70,17 @@ async def serve(
 
         await race(receive_then_drain(), delivery.run())
 
-    async with platform.connect() as account:
-        lease = Lease(store, account, settings.takeover_seconds)
-        try:
+    async with AsyncExitStack() as connection:
+        accounts = []
+
+        async def log_in() -> None:
+            accounts.append(await connection.enter_async_context(platform.connect()))
+
+        await race(log_in(), stop.wait())  # a login waits for as long as the network is away
+        for account in accounts:
+            lease = Lease(store, account, settings.takeover_seconds)
+            connection.push_async_callback(lease.release)
             while not stop.is_set():
                 await race(lease.acquire(), stop.wait())
                 if not stop.is_set():
                     await race(receive_and_send(account), lease.keep())
-        finally:
-            await lease.release()

@@ -1,6 +1,9 @@
 """Failures that the person running backchat can mend."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class BackchatError(Exception):
@@ -11,7 +14,7 @@ class CheckpointError(BackchatError):
     """A checkpoint is unknown, damaged or cannot be used as asked."""
 
 
-def first_problem(error: ValidationError) -> tuple[str, str]:
+def first_problem(error: "ValidationError") -> tuple[str, str]:
     """The place and the reason of a validation error, without the input, which may be secret."""
     problem = error.errors(include_input=False)[0]
     return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")

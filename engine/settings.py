@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
 import platformdirs
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -126,19 +126,25 @@ def _is_url(value: str, schemes: tuple[str, ...]) -> bool:
 
 
 def _read_env_file(path: Path) -> dict[str, str]:
-    """Its settings, less those that the environment overrides."""
-    values = dotenv_values(stream=io.StringIO(read_text(path), newline=None), interpolate=False)
+    """Its settings, less those that the environment overrides. No error quotes a line."""
     overridden = {name.upper() for name, value in os.environ.items() if value}
     known = [PREFIX + field.upper() for field in Settings.model_fields]
     found = {}
-    for key, value in values.items():
-        name = key.upper()
-        if name.startswith(PREFIX) and (name not in known or value is None):
-            # The line itself is not shown: without its `=`, it would hold the secret.
-            close = difflib.get_close_matches(name[: len(max(known, key=len))], known, 1, 0)[0]
-            raise BackchatError(f"{path} has a line that is no setting; did you mean {close}=...?")
-        if name in known and value and name not in overridden:
-            found[name.removeprefix(PREFIX).lower()] = value
+    for line in parse_stream(io.StringIO(read_text(path), newline=None)):
+        text = line.original.string
+        number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+        name = (line.key or "").upper()
+        if line.error:
+            raise BackchatError(
+                f"{path}, line {number}: write it as NAME=value, or start it with #"
+            )
+        if name.startswith(PREFIX) and (name not in known or line.value is None):
+            close = difflib.get_close_matches(name[: max(map(len, known))], known, 1, 0)[0]
+            raise BackchatError(
+                f"{path}, line {number}: no such setting; did you mean {close}=...?"
+            )
+        if name in known and line.value and name not in overridden:
+            found[name.removeprefix(PREFIX).lower()] = line.value
     return found
 
 

@@ -1,0 +1,162 @@
+"""Intake, commands and delivery, on a platform that is only a list."""
+
+import asyncio
+import itertools
+import string
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bots.commands import Commands
+from bots.intake import Intake
+from bots.locales import phrases, say
+from bots.platform import Incoming, Platform, SendLater, Undeliverable
+from bots.text import parse_command, split
+from engine.messages import ChatKey
+from engine.settings import Settings
+from engine.switch import Switchboard
+from tests.support.running import eventually, serving
+
+NUMBERS = itertools.count()
+
+
+class Paper(Platform):
+    def __init__(self, *faults):
+        self.incoming, self.sent, self.faults = asyncio.Queue(), [], list(faults)
+
+    @asynccontextmanager
+    async def connect(self):
+        yield "paper:1"
+
+    async def listen(self, receive):
+        while True:
+            await receive(await self.incoming.get())
+
+    def render(self, text):
+        return text.split("|")
+
+    async def send(self, reply, text, part):
+        if self.faults and text == self.faults[0][0]:
+            raise self.faults.pop(0)[1]
+        self.sent.append(text)
+
+    async def texts(self, count):
+        async def enough():
+            return len(self.sent) >= count
+
+        await eventually(enough)
+        return self.sent
+
+
+def said(line, chat=1, author="telegram:1"):
+    command, text = parse_command(line)
+    key = ChatKey("paper", "1", str(chat))
+    return Incoming(key, str(next(NUMBERS)), author, text, direct=True, command=command)
+
+
+@pytest.fixture
+def settings():
+    return Settings(pacing=False, chat_queue=3, admins="telegram:9")
+
+
+@pytest.fixture
+def intake(store, settings):
+    return Intake(store, Commands(store, Switchboard(store), settings), "paper:1")
+
+
+async def test_a_chat_that_must_wait_holds_up_no_other_and_stays_in_order(store, settings):
+    paper = Paper(("two", SendLater("429", 0.5)))
+    async with serving(paper, store, settings):
+        paper.incoming.put_nowait([said("one|two"), said("three"), said("other", chat=2)])
+        sent = await paper.texts(4)
+    assert sent[2:] == ["two", "echo: three"]
+    assert await store.counts() == {"received": 3, "answered": 3}
+
+
+async def test_a_permanent_error_is_counted_and_not_retried(store, settings):
+    paper = Paper(("echo: one", Undeliverable("blocked")))
+    async with serving(paper, store, settings):
+        paper.incoming.put_nowait([said("one"), said("two")])
+        assert await paper.texts(1) == ["echo: two"]
+    assert await store.counts() == {"received": 2, "answered": 1, "undeliverable": 1}
+
+
+async def test_a_flood_gets_one_notice_in_its_language(store, settings):
+    paper = Paper()
+    async with serving(paper, store, settings, worker=None):
+        paper.incoming.put_nowait([*(said("你好") for _ in range(9)), said("/id")])
+        notice, _ = await paper.texts(2)
+    assert notice == say("zh", "busy")
+    assert await store.counts() == {"received": 9, "busy": 6}
+
+
+async def test_a_replayed_batch_has_no_further_effect(store, intake):
+    batch = [said("before"), said("/reset"), said("after")]
+    await intake.receive(batch)
+    await intake.receive(batch)
+    (job,) = await store.claim(9)
+    assert [message.text for message in job.messages] == ["after"]
+    assert await store.counts() == {"received": 2, "erased": 1}
+
+
+async def test_an_admins_command_survives_a_crash(store, settings, intake):
+    await intake.receive([said("/default x", author="telegram:9")])
+    paper = Paper()
+    async with serving(paper, store, settings):
+        assert "No worker is running" in (await paper.texts(1))[0]
+
+
+async def test_a_second_process_waits_for_the_lease_and_then_takes_over(store, settings):
+    first, second = Paper(), Paper()
+    second.incoming.put_nowait([said("for the second")])
+    leader = serving(first, store, settings, worker=None)
+    first_running = asyncio.Event()
+
+    async def lead():
+        async with leader:
+            first.incoming.put_nowait([said("/id")])
+            await first.texts(1)
+            first_running.set()
+            await asyncio.sleep(0.5)
+            assert second.incoming.qsize() == 1
+
+    leading = asyncio.create_task(lead())
+    await first_running.wait()
+    async with serving(second, store, settings):
+        await leading
+        assert await second.texts(1) == ["echo: for the second"]
+
+
+async def test_pacing_spaces_out_a_chats_sends(store):
+    paper = Paper()
+    paper.gap = lambda chat: 0.2
+    async with serving(paper, store, Settings()):
+        started = time.monotonic()
+        paper.incoming.put_nowait([said("a|b"), said("c")])
+        await paper.texts(3)
+        assert time.monotonic() - started >= 0.4
+
+
+async def test_half_a_surrogate_pair_is_stored(store, intake):
+    await intake.receive([said("cut \ud83d")])
+    assert (await store.claim(1))[0].messages[0].text == "cut ?"
+
+
+def test_both_languages_have_the_same_phrases_and_blanks():
+    def blanks(language):
+        parse = string.Formatter().parse
+        return {
+            key: {p[1] for p in parse(text)} - {None} for key, text in phrases(language).items()
+        }
+
+    assert blanks("en") == blanks("zh")
+
+
+@given(st.text(st.sampled_from("ab *😀\n好")), st.integers(4, 30))
+def test_split_parts_fit_and_lose_nothing(text, limit):
+    parts = split(text, limit, lambda part: part.replace("*", "\\*"))
+    assert all(0 < len(part.encode("utf-16-le")) <= 2 * limit for part in parts)
+    assert "".join("".join(parts).replace("\\", "").split()) == "".join(text.split())

@@ -1,0 +1,69 @@
+import logging
+import re
+from pathlib import Path
+
+import pytest
+
+from engine.errors import BackchatError
+from engine.logs import RedactingFormatter
+from engine.settings import Settings, load_settings
+
+EXAMPLE = Path(__file__).parents[2] / ".env.example"
+
+
+def test_the_example_lists_every_setting_with_its_default():
+    text = EXAMPLE.read_text("utf-8")
+    listed = re.findall(r"^(?:# )?BACKCHAT_(\w+)=", text, re.MULTILINE)
+    assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)
+    Path(".env").write_text(text.replace("# BACKCHAT_", "BACKCHAT_"), "utf-8")
+    assert load_settings() == Settings()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
+def test_an_env_file_is_read_as_people_save_it(encoding):
+    text = (
+        "# 管理员的编号写在下面这一行\r\n\r\nbackchat_admins = Telegram: 12; discord:34,\r\n"
+        'export BACKCHAT_TELEGRAM_TOKEN="1:abc "\r\nBACKCHAT_DEVICE=CPU\r\nOTHER=1\r\n'
+    )
+    Path(".env").write_bytes(text.encode(encoding))
+    settings = load_settings()
+    assert settings.admins == {"telegram:12", "discord:34"}
+    assert (settings.device, settings.secrets()) == ("cpu", ["1:abc"])
+
+
+def test_the_environment_overrides_the_file(monkeypatch):
+    Path(".env").write_text("BACKCHAT_BATCH_SIZE=2\nBACKCHAT_TOP_K=3\n")
+    monkeypatch.setenv("BACKCHAT_BATCH_SIZE", "5")
+    assert (load_settings().batch_size, load_settings().options.top_k) == (5, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("BACKCHAT_ADMINS=@hush", "BACKCHAT_ADMINS.*telegram:1234"),
+        ("BACKCHAT_REDIS_URL=hush:6379", "BACKCHAT_REDIS_URL.*redis://"),
+        ("BACKCHAT_REDIS_URL=redis://:hush/x@localhost", "percent-encoded"),
+        ("BACKCHAT_DISCORD_TOKEN=Bot hush", "BACKCHAT_DISCORD_TOKEN.*token alone"),
+        ("BACKCHAT_TELEGRAM_TOKN=hush", "did you mean BACKCHAT_TELEGRAM_TOKEN="),
+        ("BACKCHAT_TELEGRAM_TOKEN:hush", "did you mean BACKCHAT_TELEGRAM_TOKEN="),
+        ("BACKCHAT_TELEGRAM_TOKEN: hush", "line 1"),
+        ("BACKCHAT_BATCH_SIZE=hush", "BACKCHAT_BATCH_SIZE.*integer"),
+        ("BACKCHAT_TEMPERATURE=nan", "BACKCHAT_TEMPERATURE"),
+    ],
+)
+def test_a_bad_setting_is_named_without_its_value(line, advice):
+    Path(".env").write_text(line)
+    with pytest.raises(BackchatError, match=advice) as caught:
+        load_settings()
+    assert "hush" not in str(caught.value).lower()
+
+
+def test_secrets_are_blanked_out_of_tracebacks():
+    settings = Settings(telegram_token="1:hush", redis_url="redis://:p%40ssword@localhost")
+    error = ValueError("https://host/bot1:hush/getMe with p@ssword")
+    record = logging.LogRecord(
+        "x", logging.ERROR, "", 0, "%s", ("p%40ssword",), (ValueError, error, None)
+    )
+    text = RedactingFormatter(settings.secrets()).format(record)
+    assert text.count("[secret]") == 3
+    assert "hush" not in text
