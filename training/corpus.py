@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,13 +24,14 @@ class Meta(BaseModel):
 
 @dataclass
 class Corpus:
-    train: list[Dialogue] = field(default_factory=list)
-    valid: list[Dialogue] = field(default_factory=list)
+    train: Iterable[Dialogue] = ()
+    valid: Iterable[Dialogue] = ()
     sources: list[str] = field(default_factory=list)
     private: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
-def count_pairs(dialogues: Sequence[Dialogue]) -> int:
+def count_pairs(dialogues: Iterable[Dialogue]) -> int:
     return sum(len(dialogue.learn) for dialogue in dialogues)
 
 
@@ -90,24 +91,34 @@ def spoken_by(dialogues: list[Dialogue], speaker: str) -> list[Dialogue]:
     return kept
 
 
-def gather(paths: Sequence[Path], valid: Path | None, speaker: str | None = None) -> Corpus:
+def gather(
+    paths: Sequence[Path],
+    scratch: Path,
+    *,
+    valid: Path | None = None,
+    speaker: str | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+) -> Corpus:
     corpus = Corpus()
+    train: list[Dialogue] = []
+    held: list[Dialogue] = []
     for path in paths:
         if path.is_dir():
             meta = _read_meta(path / "meta.json")
-            corpus.train += read_dialogues(path / "train.jsonl")
+            train += read_dialogues(path / "train.jsonl")
             if (path / "valid.jsonl").exists():
-                corpus.valid += read_dialogues(path / "valid.jsonl")
+                held += read_dialogues(path / "valid.jsonl")
             corpus.sources += meta.sources or [path.name]
             corpus.private |= meta.private
         else:
-            corpus.train += read_dialogues(path)
+            train += read_dialogues(path)
             corpus.sources.append(path.name)
     if valid:
-        corpus.valid = read_dialogues(valid)
+        held = read_dialogues(valid)
     if speaker:
-        corpus.train = spoken_by(corpus.train, speaker)
-        corpus.valid = corpus.valid and spoken_by(corpus.valid, speaker)
-    if not corpus.valid:
-        corpus.train, corpus.valid = split(corpus.train)
-    return corpus
+        train = spoken_by(train, speaker)
+        held = held and spoken_by(held, speaker)
+    if not held:
+        train, held = split(train)
+    return replace(corpus, train=train, valid=held)
