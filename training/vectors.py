@@ -1,0 +1,78 @@
+"""Word vectors, learned or read from a file. The only module that touches gensim."""
+
+import lzma
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.errors import BackchatError
+
+_TEXT_ROW = re.compile(rb"\S+( [-+.\w]+){2,}\s*")
+
+
+@dataclass(frozen=True)
+class Vectors:
+    words: list[str]
+    matrix: NDArray[np.float32]
+    """One row for each word."""
+
+
+def learn_vectors(sentences: Iterable[list[str]], width: int = 200, seed: int = 0) -> Vectors:
+    """CBOW vectors (Mikolov et al. 2013) of every word. `sentences` is iterated many times."""
+    from gensim.models import Word2Vec
+
+    if not any(sentences):
+        raise BackchatError("There are no words to learn word vectors from; give some text")
+    learned = Word2Vec(
+        sentences,
+        vector_size=width,
+        sg=0,
+        window=8,
+        negative=25,
+        epochs=15,
+        min_count=1,
+        seed=seed,
+        workers=1,  # with more, the same seed gives different vectors
+    ).wv
+    return Vectors(learned.index_to_key, learned.vectors)
+
+
+def load_vectors(path: Path) -> Vectors:
+    """A plain or compressed file in the word2vec C tool's binary or text format."""
+    from gensim import utils
+    from gensim.models import KeyedVectors
+
+    name = str(path.absolute())  # gensim takes a relative name with a colon for a URL
+    try:
+        with utils.open(name, "rb") as file:
+            file.readline()
+            binary = not _TEXT_ROW.fullmatch(file.readline())
+        # The C tool cuts long words short, even in the middle of a character.
+        read = KeyedVectors.load_word2vec_format(name, binary=binary, unicode_errors="replace")
+    except (OSError, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BackchatError(f"Cannot read {path} ({reason}); check the path and the file") from None
+    except EOFError:
+        raise _broken(path, "it ends early") from None
+    except ValueError:
+        raise _broken(path, "its first line or one of its rows is malformed") from None
+    except MemoryError:
+        raise _broken(path, "its first line promises more than fits in memory") from None
+    # gensim leaves a gap at the end for each repeated word.
+    words = list(read.key_to_index)
+    matrix = read.vectors[: len(words)]
+    if not matrix.size or not np.isfinite(matrix).all():
+        raise _broken(path, "it is empty, or some values are not numbers")
+    return Vectors(words, matrix)
+
+
+def _broken(path: Path, reason: str) -> BackchatError:
+    return BackchatError(
+        f"Cannot load word vectors from {path} ({reason}); "
+        "give a whole file in word2vec's binary or text format"
+    )
