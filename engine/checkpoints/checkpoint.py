@@ -1,8 +1,6 @@
 """Publishes checkpoints atomically, and loads them without unpickling."""
 
 import hashlib
-import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,6 +11,7 @@ import torch
 from torch import Tensor
 
 from engine.checkpoints.catalog import Catalog, damaged
+from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
 from engine.errors import CheckpointError
 from engine.model.seq2seq import Seq2Seq
@@ -79,15 +78,7 @@ def publish(
         MANIFEST: manifest.model_dump_json(indent=2).encode() + b"\n",
     }
     try:
-        with tempfile.TemporaryDirectory(prefix=".publishing-", dir=catalog.root) as scratch:
-            draft = Path(scratch, name)
-            draft.mkdir()
-            for file_name, content in files.items():
-                with (draft / file_name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            draft.rename(catalog.folder(name))
+        write_atomically(catalog.folder(name), files)
     except OSError as error:
         raise catalog.unwritable(error) from None
     return manifest
