@@ -1,0 +1,1 @@
+"""The writer: learns a novel's style from word vectors, and continues a text in it."""
