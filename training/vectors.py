@@ -3,7 +3,7 @@
 import lzma
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from engine.errors import BackchatError
 
 _TEXT_ROW = re.compile(rb"\S+( [-+.\w]+){2,}\s*")
+_LONGEST_SENTENCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,18 @@ class Vectors:
     """One row for each word."""
 
 
+@dataclass(frozen=True)
+class _Pieces:
+    """Long sentences cut up, because gensim silently drops their ends."""
+
+    sentences: Iterable[list[str]]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for words in self.sentences:
+            for start in range(0, len(words), _LONGEST_SENTENCE):
+                yield words[start : start + _LONGEST_SENTENCE]
+
+
 def learn_vectors(sentences: Iterable[list[str]], width: int = 200, seed: int = 0) -> Vectors:
     """CBOW vectors (Mikolov et al. 2013) of every word. `sentences` is iterated many times."""
     from gensim.models import Word2Vec
@@ -29,7 +42,7 @@ def learn_vectors(sentences: Iterable[list[str]], width: int = 200, seed: int = 
     if not any(sentences):
         raise BackchatError("There are no words to learn word vectors from; give some text")
     learned = Word2Vec(
-        sentences,
+        _Pieces(sentences),
         vector_size=width,
         sg=0,
         window=8,

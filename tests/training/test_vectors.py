@@ -81,6 +81,14 @@ def test_words_that_keep_the_same_company_get_near_vectors():
     assert [vectors.words[row][0] for row in nearest] == [word[0] for word in vectors.words]
 
 
+def test_the_end_of_a_very_long_sentence_is_learned():
+    words = [str(number) for number in range(10_000)]
+    tail = [f"end{number}" for number in range(20)]
+    vectors = learn_vectors([words + tail * 20], width=4)
+    # An untouched vector keeps its initial values, which lie within 1 / width of zero.
+    assert np.abs(vectors.matrix[vectors.words.index("end0")]).max() > 1 / 4
+
+
 def test_a_tiny_corpus_works_and_the_seed_decides():
     first, again, other = (learn_vectors([["hi", "there"], []], seed=s) for s in (0, 0, 1))
     assert sorted(first.words) == ["hi", "there"]

@@ -110,6 +110,17 @@ def test_a_files_vectors_go_to_their_words_and_the_rest_are_made_up():
     torch.testing.assert_close(vectors.norm(dim=1), torch.ones(4))
 
 
+def test_crowded_vectors_are_spread_out():
+    source = Vectors(["a", "b"], np.float32([[9, 1, 0], [9, 0, 1]]))
+    vectors, _ = unit_vectors(["a", "b"], source)
+    assert abs(vectors[0] @ vectors[1]) < 0.5
+
+
+def test_a_file_may_lack_every_word():
+    vectors, found = unit_vectors(["茶"], Vectors(["tea"], np.ones((1, 3), np.float32)))
+    assert (vectors.shape, found) == ((1, 3), 0)
+
+
 @pytest.mark.parametrize(("animal", "meal"), MEALS.items())
 def test_it_continues_the_prompt(writer, animal, meal):
     text = continue_text(writer, f"The {animal}", 6, 0, None)

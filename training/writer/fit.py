@@ -38,7 +38,7 @@ def accuracy(writer: Writer, ids: Tensor, stride: int = 1) -> float:
     writer.eval()
     hits = [
         writer.next_scores(batch[:, :-1]).argmax(1) == batch[:, -1]
-        for batch in _windows(ids)[::stride].split(_SCORING_BATCH)
+        for batch in torch.split(_windows(ids)[::stride], _SCORING_BATCH)
     ]
     return float(torch.cat(hits).float().mean())
 

@@ -18,8 +18,8 @@ def unit_vectors(words: Sequence[str], source: Vectors) -> tuple[Tensor, int]:
     rows = {word: row for row, word in enumerate(source.words)}
     found = [place for place, word in enumerate(words) if word in rows]
     known = torch.from_numpy(source.matrix[[rows[words[place]] for place in found]])
+    # Whitened, because word2vec's vectors crowd into a few directions, where cosines are alike.
+    left, _, right = torch.linalg.svd(normalize(known), full_matrices=False)
     matrix = torch.randn(len(words), source.matrix.shape[1])
-    # word2vec's vectors share a direction, which makes all their cosines alike.
-    known = normalize(known)
-    matrix[found] = known - known.mean(0) if len(found) > 1 else known
+    matrix[found] = left @ right
     return normalize(matrix), len(found)
