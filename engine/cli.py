@@ -1,7 +1,9 @@
 """`backchat models`, and what all commands share. Heavy libraries load only inside the commands."""
 
 import json
+import shutil
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
@@ -118,10 +120,29 @@ def allow(name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows
     typer.echo(f"An admin can now send /model {name} in {chat}.")
 
 
+@models.command("import")
+def import_(
+    file: Annotated[Path, Argument(help="Such as 4000_checkpoint.tar.")],
+    name: Annotated[str | None, Option(help="By default, the file's own.")] = None,
+) -> None:
+    """Import a checkpoint of the PyTorch chatbot tutorial."""
+    catalog, name = _catalog(start()), name or file.stem
+    from engine.checkpoints.tutorial import import_tutorial
+
+    import_tutorial(catalog, file, name)
+    typer.echo(f"Imported {name}. Talk to it: backchat chat --model {name}")
+
+
 @models.command()
 def remove(name: Name) -> None:
-    """Delete a checkpoint that no chat uses."""
+    """Delete a checkpoint that no chat uses, or an interrupted run, with its logs and report."""
+    from engine.checkpoints.runs import hold, run_folder
+
     settings = start()
+    catalog, run = _catalog(settings), run_folder(settings.home, name)
     _with_switchboard(settings, lambda switchboard: switchboard.check_unused(name))
-    _catalog(settings).remove(name)
+    if catalog.folder(name).exists() or not run.exists():
+        catalog.remove(name)
+    with hold(settings.home, name):
+        shutil.rmtree(run)
     typer.echo(f"Removed {name}.")

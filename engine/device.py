@@ -1,5 +1,8 @@
 """Chooses the device, and the precision that is fast on it."""
 
+import ctypes
+import platform
+
 import torch
 
 from engine.errors import BackchatError
@@ -25,3 +28,10 @@ def training_dtype(device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the kernel, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for trim_or_mmap_threshold in (-1, -3):
+            ctypes.CDLL(None).mallopt(trim_or_mmap_threshold, 2**30)

@@ -12,7 +12,7 @@ from engine.guards import Guard, fallback
 from engine.text.blocklist import Blocklist
 from engine.text.language import Language, language_of
 
-_SECOND_TRY = Options(temperature=1.0)
+_SECOND_TRY = Options(decode="rank", temperature=1.0)
 
 
 @dataclass(frozen=True)

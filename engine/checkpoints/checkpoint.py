@@ -14,8 +14,11 @@ from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
 from engine.errors import CheckpointError
+from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
+from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
+from engine.text.vocabulary import VocabularyTokenizer
 
 _SCALE = ":scale"
 MAX_BYTES = 2**30
@@ -31,6 +34,12 @@ class Checkpoint:
     def source(self, turns: Sequence[str]) -> list[int]:
         text = self.manifest.text
         return self.tokenizer.encode_context(turns, text.context_turns, text.context_tokens)
+
+
+def parse_tokenizer(serialized: bytes, config: TextConfig) -> Tokenizer:
+    if config.tokenizer == "subword":
+        return SubwordTokenizer(serialized)
+    return VocabularyTokenizer.parse(serialized, config)
 
 
 def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -51,6 +60,10 @@ def dequantize(packed: dict[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
+def _is_finite(model: Seq2Seq) -> bool:
+    return all(weight.isfinite().all() for weight in model.parameters())
+
+
 def publish(
     catalog: Catalog,
     name: str,
@@ -61,6 +74,8 @@ def publish(
 ) -> Manifest:
     """Write a checkpoint so that it appears whole or not at all."""
     catalog.check_can_publish(name)
+    if not _is_finite(model):
+        raise CheckpointError(f"Some of {name!r}'s weights are not numbers; train it again")
     # Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses.
     state = {key: value.cpu().clone() for key, value in model.state_dict().items()}
     weights = safetensors.torch.save(quantize(state) if int8 else state)
@@ -103,14 +118,14 @@ def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
     weights = _read_verified(folder / WEIGHTS, manifest.weights_sha256, name)
     pieces = _read_verified(folder / TOKENIZER, manifest.tokenizer_sha256, name)
     try:
-        tokenizer = Tokenizer(pieces)
+        tokenizer = parse_tokenizer(pieces, manifest.text)
         # Built without storage, so that a manifest cannot ask for more memory than its weights.
         with torch.device("meta"):
             model = Seq2Seq(manifest.model, len(tokenizer))
         state = dequantize(safetensors.torch.load(weights))
         model.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
-    except (RuntimeError, KeyError, safetensors.SafetensorError):
+    except (RuntimeError, KeyError, ValueError, safetensors.SafetensorError):
         raise damaged(name, "its weights or tokenizer do not fit its manifest") from None
-    if not all(weight.isfinite().all() for weight in model.parameters()):
+    if not _is_finite(model):
         raise damaged(name, "some weights are not numbers")
     return Checkpoint(name, manifest, model.to(device).eval().requires_grad_(False), tokenizer)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from engine.decoding.options import Method
 from engine.model.config import ModelConfig, TextConfig
 from engine.text.language import Language
 
@@ -21,6 +22,8 @@ class Provenance(BaseModel):
     languages: list[Language] = []
     has_prior: bool = False
     """Whether it also learned replies without their context, which `rank` decoding needs."""
+    decode: Method | None = None
+    """How it decodes when the settings do not say."""
     private: bool = False
     parent: str | None = None
     sources: list[str] = []

@@ -1,12 +1,15 @@
 """How the training runs on this host tell the workers of their progress. Free of torch."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.checkpoints.catalog import check_name
+from engine.errors import BackchatError
 
 _STATUS = "status.json"
 _STALE_SECONDS = 180  # longer than a validation, during which a run is silent
@@ -37,8 +40,20 @@ def announce(home: Path, status: RunStatus) -> None:
         draft.replace(folder / _STATUS)
 
 
-def withdraw(home: Path, name: str) -> None:
-    (run_folder(home, name) / _STATUS).unlink(missing_ok=True)
+@contextmanager
+def hold(home: Path, name: str) -> Iterator[None]:
+    """Keeps other processes away from a run's folder, and takes its status down afterwards."""
+    folder = run_folder(home, name)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / "lock", blocking=False).acquire()
+    except filelock.Timeout:
+        raise BackchatError(f"{name!r} is being trained now; wait, or stop that first") from None
+    with lock:
+        try:
+            yield
+        finally:
+            (folder / _STATUS).unlink(missing_ok=True)
 
 
 def running(home: Path) -> list[RunStatus]:

@@ -23,9 +23,8 @@ class Task:
 
 
 def method_for(options: Options, checkpoint: Checkpoint) -> Method:
-    if options.decode in (None, "rank"):
-        return "rank" if checkpoint.manifest.has_prior else "sample"
-    return options.decode
+    method = options.decode or checkpoint.manifest.decode or "rank"
+    return "sample" if method == "rank" and not checkpoint.manifest.has_prior else method
 
 
 def _draw(task: Task, method: Method) -> Draw:

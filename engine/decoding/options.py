@@ -11,7 +11,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     decode: Method | None = None
-    """None means `rank`, or `sample` for a model that has no trained prior."""
+    """None means the checkpoint's own, or else `rank`. With no trained prior, that is `sample`."""
     temperature: float = Field(default=0.8, ge=0.01, le=5)
     top_k: int = Field(default=40, ge=1, le=1000)
     top_p: float = Field(default=1.0, gt=0, le=1)

@@ -19,12 +19,12 @@ class Memory(NamedTuple):
         return Memory(*(part.index_select(0, rows) for part in self))
 
 
-def _linear(width: int, wanted: bool) -> nn.Module:
-    return nn.Linear(width, width, bias=False) if wanted else nn.Identity()
+def _linear(width: int, wanted: bool, bias: bool = False) -> nn.Module:
+    return nn.Linear(width, width, bias) if wanted else nn.Identity()
 
 
 class Attention(nn.Module):
-    """Scores are q·k (`dot`), q·Wk (`general`) or v·tanh(Wq + Uk) (`concat`, `bahdanau`).
+    """Scores are q·k (`dot`), q·Wk (`general`) or v·tanh(Wq + Uk + b) (`concat`, `bahdanau`).
 
     `projected` is the residual blocks' form: scaled, with projections of queries, values and
     output.
@@ -35,7 +35,7 @@ class Attention(nn.Module):
         additive = kind in ("concat", "bahdanau")
         self.heads = heads
         self.scale = (width // heads) ** -0.5 if projected else 1.0
-        self.query = _linear(width, additive or (projected and kind == "general"))
+        self.query = _linear(width, additive or (projected and kind == "general"), additive)
         self.key = _linear(width, kind != "dot")
         self.value = _linear(width, projected)
         self.output = _linear(width, projected)

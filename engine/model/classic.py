@@ -8,15 +8,19 @@ from engine.model.config import ModelConfig
 from engine.model.recurrent import Reader, Recurrent
 from engine.model.state import State
 
+_INPUT_GAIN = {"gru": 1.5, "lstm": 2.5}
+
 
 class ClassicCore(nn.Module):
     def __init__(self, config: ModelConfig, dropout: float) -> None:
         super().__init__()
         width, kind = config.width, config.attention
         self.attends_first = kind == "bahdanau"
+        self.sums_ends = config.bridge == "summed"
+        stacked = 2 * width if config.bidirectional else width
         self.encoder = nn.ModuleList(
-            Reader(config.cell, width, width, config.bidirectional)
-            for _ in range(config.encoder_layers)
+            Reader(config.cell, stacked if n else width, width, config.bidirectional)
+            for n in range(config.encoder_layers)
         )
         inputs = [2 * width if self.attends_first else width]
         inputs += [width] * (config.decoder_layers - 1)
@@ -27,19 +31,24 @@ class ClassicCore(nn.Module):
         if kind != "none":
             self.attention = Attention(kind, width, config.heads, projected=False)
             self.combine = nn.Linear(2 * width, width)
+        for name, weight in self.named_parameters():
+            if "weight_ih" in name:
+                # At torch's default scale, the gates shrink a signal away within three layers.
+                nn.init.normal_(weight, std=_INPUT_GAIN[config.cell] * weight.shape[1] ** -0.5)
 
     def encode(self, x: Tensor, mask: Tensor) -> State:
         rows, last = torch.arange(len(x), device=x.device), mask.sum(1) - 1
-        ends = []
+        ends, depth = [], len(self._layers)
         for reader in self.encoder:
             ahead, *back = reader(self.dropout(x), mask)
-            x = sum(back, ahead)
-            ends.append(sum((output[:, 0] for output in back), ahead[rows, last]))
-        # The top layers pair up; a deeper decoder starts its lower layers from the lowest end.
-        ends = (ends[:1] * len(self._layers) + ends)[-len(self._layers) :]
+            x = torch.cat([ahead, *back], -1)
+            finals = [ahead[rows, last], *(output[:, 0] for output in back)]
+            ends += [sum(finals[1:], finals[0])] if self.sums_ends else finals
+        # A decoder that is deeper than the encoder starts its lower layers from the lowest end.
+        ends = ends[:1] * (depth - len(ends)) + (ends[-depth:] if self.sums_ends else ends[:depth])
         return State(
             tuple(layer.start(end) for layer, end in zip(self._layers, ends, strict=True)),
-            () if self.attention is None else (self.attention.remember(x, mask),),
+            () if self.attention is None else (self.attention.remember(sum(back, ahead), mask),),
         )
 
     def _recur(self, x: Tensor, state: State) -> tuple[Tensor, State]:

@@ -20,6 +20,9 @@ class ModelConfig(BaseModel):
     encoder_layers: int = Field(default=1, ge=1, le=24)
     decoder_layers: int = Field(default=3, ge=1, le=24)
     tie_output: bool = True
+    bridge: Literal["summed", "listed"] = "summed"
+    """How a classic decoder's layers start: from the encoder's top layers, directions summed, or
+    from its final states in torch's order, as in the PyTorch tutorial."""
 
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
@@ -35,8 +38,17 @@ class TextConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    tokenizer: Literal["subword"] = "subword"
-    vocabulary: int = Field(default=8000, ge=300, le=250_000)
+    tokenizer: Literal["subword", "word", "char"] = "subword"
+    normalize: Literal["none", "ascii", "contractions"] = "none"
+    vocabulary: int = Field(default=8000, ge=1, le=1_000_000)
+    min_count: int = Field(default=1, ge=1)
+    max_count: int | None = Field(default=None, ge=1)
     context_turns: int = Field(default=3, ge=1, le=40)
     context_tokens: int = Field(default=64, ge=2, le=1024)
     reply_tokens: int = Field(default=64, ge=2, le=1024)
+
+    @model_validator(mode="after")
+    def _check_normalize(self) -> Self:
+        if self.normalize != "none" and self.tokenizer != "word":
+            raise ValueError('normalize needs tokenizer = "word"')
+        return self

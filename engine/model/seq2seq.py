@@ -30,7 +30,9 @@ class Seq2Seq(nn.Module):
         super().__init__()
         self.config = config
         self.embedding = nn.Embedding(vocabulary, config.width)
-        nn.init.normal_(self.embedding.weight, std=0.5 * config.width**-0.5)
+        # A matrix that also writes the logits has to start small, so it is scaled up for reading.
+        self.embedding_scale: float = config.width**0.5 if config.tie_output else 1.0
+        nn.init.normal_(self.embedding.weight, std=0.5 / self.embedding_scale)
         self.word_dropout = nn.Dropout1d(word_dropout)
         self.core = (ResidualCore if config.layout == "residual" else ClassicCore)(config, dropout)
         self.output = None if config.tie_output else nn.Linear(config.width, vocabulary, bias=False)
@@ -41,7 +43,7 @@ class Seq2Seq(nn.Module):
         return self.output_bias.device
 
     def _embed(self, ids: Tensor) -> Tensor:
-        embedded: Tensor = self.word_dropout(self.embedding(ids) * self.config.width**0.5)
+        embedded: Tensor = self.word_dropout(self.embedding(ids) * self.embedding_scale)
         return embedded
 
     def encode(self, source: Tensor) -> State:
@@ -60,11 +62,23 @@ class Seq2Seq(nn.Module):
         """Each token's negative log-likelihood, [B, T], in one pass; zero at padding."""
         previous = functional.pad(target[:, :-1], (1, 0), value=BOS)
         hidden, _ = self.core.decode(self._embed(previous), state)
-        logits = self.logits(hidden).flatten(0, 1)
-        losses = functional.cross_entropy(
-            logits, target.flatten(), ignore_index=PAD, reduction="none"
-        )
-        return losses.view_as(target)
+        return _cross_entropy(self.logits(hidden), target)
 
-    def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        return self.losses(self.encode(source), target)
+    def forward(self, source: Tensor, target: Tensor, teacher_forced: bool = True) -> Tensor:
+        """The losses. Without teacher forcing, each step reads the model's own guess."""
+        state = self.encode(source)
+        if teacher_forced:
+            return self.losses(state, target)
+        token, steps = torch.full_like(target[:, 0], BOS), []
+        for _ in range(target.shape[1]):
+            logits, state = self.step(token, state)
+            steps.append(logits)
+            token = logits.argmax(-1)
+        return _cross_entropy(torch.stack(steps, 1), target)
+
+
+def _cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    flat = functional.cross_entropy(
+        logits.flatten(0, 1), target.flatten(), ignore_index=PAD, reduction="none"
+    )
+    return flat.view_as(target)

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from engine.text.tokenizer import EOS, NO_CONTEXT, Tokenizer
+from engine.text.subword import SubwordTokenizer
+from engine.text.tokenizer import EOS, NO_CONTEXT
 
 TRICKY = st.lists(
     st.sampled_from([*" \t\r\n\0▁\ufeff\ufffd\u200b⁇，？你好a", "<s>", "</s>", "<unk>", "<0x41>"])
@@ -13,7 +14,7 @@ TRICKY = st.lists(
 def tokenizer(request):
     if request.param == "starter":
         return request.getfixturevalue("starter").tokenizer
-    return Tokenizer.train(["Hello there, how are you?", "你好，你在哪里？"] * 5, 400)
+    return SubwordTokenizer.train(["Hello there, how are you?", "你好，你在哪里？"] * 5, 400)
 
 
 @given(st.text() | TRICKY.map("".join))
