@@ -79,7 +79,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("toy")
     for name, voice in toy.VOICES.items():
         toy.train(folder, name, toy.dialogues(voice))
-    return folder
+    return folder / "models"
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
-"""Shows training's progress and evaluation's results in the terminal."""
+"""Puts scores into words and tables."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from training.evaluate import Report, Row
-from training.trainer import Progress
 
 _COLUMNS = {
     "bits_per_byte": ("bits per byte", "{:.3f}"),
@@ -25,42 +23,11 @@ _COLUMNS = {
 
 
 def describe(scores: dict[str, float]) -> str:
-    return ", ".join(
-        f"{_COLUMNS[key][0].strip()} {_COLUMNS[key][1].format(value)}"
-        for key, value in scores.items()
-    )
+    def one(key: str, value: float) -> str:
+        label, form = _COLUMNS.get(key, (key.replace("_", " "), "{:.1f}"))
+        return f"{label.strip()} {form.format(value)}"
 
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    """A bar on a terminal, and everywhere a line for each validation."""
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    bar = progress.Progress(
-        progress.BarColumn(bar_width=24),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        progress.TextColumn("{task.description}"),
-        console=console,
-        auto_refresh=False,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-    task, shown = bar.add_task("", total=1), None
-
-    def report(now: Progress) -> None:
-        nonlocal shown
-        status = f"loss {now.loss:.2f}, {now.pairs / now.seconds:,.0f} pairs/s"
-        bar.start()
-        bar.update(task, completed=now.share, description=status, refresh=True)
-        if now.latest and now.latest is not shown:
-            shown = now.latest
-            console.print(f"{now.share:4.0%} {status}; validation: {describe(now.latest)}")
-
-    try:
-        yield report
-    finally:
-        if console.is_terminal:
-            bar.stop()
+    return ", ".join(one(key, value) for key, value in scores.items())
 
 
 def show_reports(reports: Sequence[Report]) -> None:

@@ -19,10 +19,12 @@ from engine.responder import Request, Responder, bare_replies
 from engine.text.tokenizer import EOS
 from training.dialogues import Dialogue
 from training.diversity import distinct_2, is_dull, top_share
-from training.likelihood import MAX_REPLY_BYTES, HeldOut, is_scored
+from training.likelihood import HeldOut
+from training.pairs import Encoder
 
 T = TypeVar("T")
 _DRAWS, _CHOICES = 1000, 20
+MAX_REPLY_BYTES = 200
 _BATCH = 32
 _SAMPLES = 10
 _GUARDED_TURNS = 40
@@ -51,7 +53,8 @@ class Sample(BaseModel):
 class Report(Row):
     model: str
     decode: str
-    bits_per_byte: float
+    bits_per_byte: float | None = None
+    """None when the tokenizer loses text."""
     bits_per_byte_en: float | None = None
     bits_per_byte_zh: float | None = None
     perplexity: float
@@ -64,6 +67,10 @@ class Report(Row):
     prompts: int
     baselines: dict[str, Row]
     samples: list[Sample]
+
+
+def is_scored(reply: str) -> bool:
+    return len(reply.encode()) <= MAX_REPLY_BYTES
 
 
 def _chunks(items: Sequence[T]) -> list[Sequence[T]]:
@@ -151,7 +158,8 @@ def evaluate(
     greedy = [Request(e.turns, Options(decode="greedy")) for e in asked]
     likeliest = _in_batches(lambda batch: bare_replies(checkpoint, batch), greedy)
     commonest = Counter(example.reply for example in examples).most_common(1)[0][0]
-    held_out = HeldOut(dialogues, checkpoint.tokenizer, checkpoint.manifest.text)
+    encoder = Encoder(checkpoint.tokenizer, checkpoint.manifest.text)
+    held_out = HeldOut(encoder.build(d.keeping(is_scored) for d in dialogues), checkpoint.tokenizer)
     return Report(
         model=checkpoint.name,
         decode=method_for(options, checkpoint),

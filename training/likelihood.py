@@ -1,51 +1,55 @@
-"""How well a model predicts held-out replies: bits per byte and perplexity."""
+"""How well a model predicts held-out replies: perplexity and bits per byte."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
 from engine.text.language import language_of
 from engine.text.tokenizer import Tokenizer
-from training.dialogues import Dialogue
-from training.pairs import Pairs
+from training.pairs import Buckets, Pairs
 
-MAX_REPLY_BYTES = 200
 _BATCH = 64
 _LANGUAGE_SHARE = 0.02  # below this, a language's replies are strays and not worth a score
-
-
-def is_scored(reply: str) -> bool:
-    return len(reply.encode()) <= MAX_REPLY_BYTES
+_UNIGRAM_PAIRS = 200_000
 
 
 class HeldOut:
-    """The replies of at most 200 bytes in some dialogues, tokenised once and scored often."""
-
-    def __init__(self, dialogues: Sequence[Dialogue], tokenizer: Tokenizer, text: TextConfig):
-        scored = [dialogue.keeping(is_scored) for dialogue in dialogues]
-        replies = [reply for dialogue in scored for reply in dialogue.replies]
-        self.pairs = Pairs.build(scored, tokenizer, text)
+    def __init__(self, pairs: Pairs, tokenizer: Tokenizer, buckets: Buckets = ()) -> None:
+        self.pairs, self._tokenizer = pairs, tokenizer
+        self._tokens = pairs.end - pairs.reply
+        replies = [tokenizer.decode(reply.tolist()) for reply in pairs.replies()]
         self._bytes = np.array([len(reply.encode()) for reply in replies])
-        self._languages = np.array([language_of(reply) or "" for reply in replies])
+        spoken = np.array([language_of(reply) or "" for reply in replies])
+        self._languages = {f"_{language}": spoken == language for language in ("en", "zh")}
+        if any(part.mean() < _LANGUAGE_SHARE for part in self._languages.values()):
+            self._languages = {}
+        bucket = pairs.bucket_of(buckets)
+        self._buckets = {
+            f"_{a}x{b}": bucket == i for i, (a, b) in enumerate(buckets) if i in bucket
+        }
 
     @torch.no_grad()
     def score(self, model: Seq2Seq) -> dict[str, float]:
-        """Overall scores, and bits per byte for each language where there are two."""
+        """Overall, for each bucket, and for each language where there are two."""
         nats = np.zeros(len(self.pairs))
-        for rows in self.pairs.bucketed(np.arange(len(self.pairs)), _BATCH):
+        for rows in self.pairs.by_length(np.arange(len(self.pairs)), _BATCH):
             source, target = (part.to(model.device) for part in self.pairs.tensors(rows))
             nats[rows] = model(source, target).sum(1).cpu().numpy()
-        bits = nats / math.log(2)
-        scores = {
-            "bits_per_byte": bits.sum() / max(1, self._bytes.sum()),
-            "perplexity": np.exp(nats.sum() / (self.pairs.end - self.pairs.reply).sum()),
-        }
-        parts = {language: self._languages == language for language in ("en", "zh")}
-        if all(part.mean() >= _LANGUAGE_SHARE for part in parts.values()):
-            for language, part in parts.items():
-                scores[f"bits_per_byte_{language}"] = bits[part].sum() / self._bytes[part].sum()
+        everything, scores = {"": np.full(len(nats), True)}, {}
+        if self._tokenizer.lossless:
+            for name, part in (everything | self._languages).items():
+                bits = nats[part].sum() / math.log(2)
+                scores[f"bits_per_byte{name}"] = bits / max(1, self._bytes[part].sum())
+        for name, part in (everything | self._buckets).items():
+            mean = nats[part].sum() / self._tokens[part].sum()
+            scores[f"perplexity{name}"] = math.exp(min(mean, 50))
         return {name: round(float(value), 4) for name, value in scores.items()}
+
+    def unigram_perplexity(self, train: Pairs) -> float:
+        """That of a model which knows only how common each token is in the training replies."""
+        seen = np.concatenate(train.sample(_UNIGRAM_PAIRS).replies())
+        counts = np.bincount(seen, minlength=len(self._tokenizer)) + 0.1
+        log_p = np.log(counts / counts.sum())
+        return round(math.exp(-log_p[np.concatenate(self.pairs.replies())].mean()), 4)

@@ -1,8 +1,12 @@
-"""Tokenised (context, reply) pairs, and batches of them with little padding."""
+"""Tokenised (context, reply) pairs in memory-mapped files, and batches with little padding."""
 
+import io
 from array import array
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +14,72 @@ from torch import Tensor
 
 from engine.model.config import TextConfig
 from engine.model.seq2seq import pad
-from engine.text.tokenizer import EOS, NO_CONTEXT, Tokenizer
+from engine.text.tokenizer import EOS, NO_CONTEXT, UNK, Tokenizer
 from training.dialogues import Dialogue
+from training.recipes.config import DataConfig
 
 Indexes = NDArray[np.int64]
+Buckets = Sequence[tuple[int, int]]
 _POOL = 100  # batches sorted together: enough to find equal lengths, few enough to stay mixed
+
+
+class Encoder:
+    """Writes every turn once, into one flat array; a pair is four offsets into it."""
+
+    def __init__(self, tokenizer: Tokenizer, text: TextConfig, data: DataConfig | None = None):
+        """With `data`, pairs that the recipe does not want are left out and counted."""
+        self._tokenizer, self._text, self._data = tokenizer, text, data
+        self.dropped: Counter[str] = Counter()
+
+    def _objection(self, last_turn: list[int], reply: list[int]) -> str | None:
+        if self._data is None:
+            return None
+        # Cutting a reply instead would teach the model to stop mid-sentence.
+        if len(reply) > self._text.reply_tokens:
+            return "too long"
+        if self._data.drop_long_contexts and len(last_turn) > self._text.context_tokens:
+            return "too long"
+        if self._data.drop_unknown and UNK in last_turn + reply:
+            return "with a rare word"
+        return "empty" if len(reply) == 1 else None
+
+    def write(self, dialogues: Iterable[Dialogue], tokens: BinaryIO, offsets: BinaryIO) -> None:
+        written, text = 0, self._text
+        for dialogue in dialogues:
+            turns = [[*self._tokenizer.encode(turn), EOS] for turn in dialogue.turns]
+            starts, spans = [written], array("q")
+            for turn in turns:
+                starts.append(starts[-1] + len(turn))
+            for i in dialogue.learn:
+                if objection := self._objection(turns[i - 1], turns[i]):
+                    self.dropped[objection] += 1
+                    continue
+                oldest = starts[i] - text.context_tokens
+                context = max(starts[max(0, i - text.context_turns)], oldest)
+                spans.extend([context, max(starts[i - 1], oldest), starts[i], starts[i + 1]])
+            if spans:
+                tokens.write(array("i", [token for turn in turns for token in turn]))
+                offsets.write(spans)
+                written = starts[-1]
+
+    def save(self, dialogues: Iterable[Dialogue], stem: Path) -> int:
+        """Write the files that `Pairs.open` maps; returns the number of pairs."""
+        with (
+            stem.with_suffix(".tokens").open("wb") as t,
+            stem.with_suffix(".pairs").open("wb") as o,
+        ):
+            self.write(dialogues, t, o)
+            return o.tell() // 32
+
+    def build(self, dialogues: Iterable[Dialogue]) -> "Pairs":
+        tokens, offsets = io.BytesIO(), io.BytesIO()
+        self.write(dialogues, tokens, offsets)
+        spans = np.frombuffer(offsets.getvalue(), np.int64).reshape(-1, 4)
+        return Pairs(np.frombuffer(tokens.getvalue(), np.int32), *spans.T)
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Every turn is stored once, in one flat array; a pair is a few offsets into it."""
-
     tokens: NDArray[np.int32]
     context: Indexes
     last_turn: Indexes
@@ -28,30 +87,23 @@ class Pairs:
     end: Indexes
 
     @classmethod
-    def build(
-        cls, dialogues: Iterable[Dialogue], tokenizer: Tokenizer, text: TextConfig
-    ) -> "Pairs":
-        tokens, offsets = array("i"), array("q")
-        for dialogue in dialogues:
-            starts = [len(tokens)]
-            for turn in dialogue.turns:
-                tokens.extend([*tokenizer.encode(turn), EOS])
-                starts.append(len(tokens))
-            for i in dialogue.learn:
-                oldest = starts[i] - text.context_tokens
-                context = max(starts[max(0, i - text.context_turns)], oldest)
-                offsets.extend([context, max(starts[i - 1], oldest), starts[i], starts[i + 1]])
-        return cls(np.array(tokens, np.int32), *np.array(offsets, np.int64).reshape(-1, 4).T)
+    def open(cls, stem: Path) -> "Pairs":
+        tokens = np.asarray(np.memmap(stem.with_suffix(".tokens"), np.int32, "r"))
+        spans = np.asarray(np.memmap(stem.with_suffix(".pairs"), np.int64, "r"))
+        return cls(tokens, *spans.reshape(-1, 4).T)
 
     def __len__(self) -> int:
         return len(self.reply)
 
-    def within(self, reply_tokens: int) -> "Pairs":
-        """Without the longer replies; cutting them would teach the model to stop mid-sentence."""
-        keep = self.end - self.reply <= reply_tokens
+    def sample(self, size: int) -> "Pairs":
+        """At most `size` of them, the same on every call."""
+        rows = np.random.default_rng(0).choice(len(self), min(size, len(self)), replace=False)
         return Pairs(
-            self.tokens, self.context[keep], self.last_turn[keep], self.reply[keep], self.end[keep]
+            self.tokens, self.context[rows], self.last_turn[rows], self.reply[rows], self.end[rows]
         )
+
+    def replies(self) -> list[NDArray[np.int32]]:
+        return [self.tokens[start:end] for start, end in zip(self.reply, self.end, strict=True)]
 
     def with_less_context(self, rng: np.random.Generator, short: float, blank: float) -> "Pairs":
         """A share keeps only the last turn, as a chat's opening does; a share learns the prior."""
@@ -66,16 +118,31 @@ class Pairs:
             pad([self.tokens[b:c] for _, b, c in spans]),
         )
 
-    def bucketed(self, rows: Indexes, size: int) -> Iterator[Indexes]:
+    def bucket_of(self, buckets: Buckets) -> Indexes:
+        """The first bucket that holds each pair; one past the last, where none does."""
+        found = np.full(len(self), len(buckets))
+        for index, (context, reply) in reversed(list(enumerate(buckets))):
+            found[(self.reply - self.context <= context) & (self.end - self.reply <= reply)] = index
+        return found
+
+    def by_length(self, rows: Indexes, size: int) -> Iterator[Indexes]:
         """Split `rows` into batches of similar reply and context lengths."""
-        reply, context = (self.end - self.reply)[rows], (self.reply - self.context)[rows]
+        reply, context = self.end[rows] - self.reply[rows], self.reply[rows] - self.context[rows]
         band = np.log(reply + 4) // 0.15
         # The context's length runs up one band and down the next, so no batch spans both extremes.
-        rows = rows[np.lexsort((np.where(band % 2, context, -context), band))]
-        return (rows[start : start + size] for start in range(0, len(rows), size))
+        return _cut(rows[np.lexsort((np.where(band % 2, context, -context), band))], size)
 
-    def shuffled_batches(self, rng: np.random.Generator, size: int) -> list[Indexes]:
+    def shuffled_batches(
+        self, rng: np.random.Generator, size: int, buckets: Buckets = ()
+    ) -> list[Indexes]:
         order = rng.permutation(len(self))
-        pools = (order[start : start + size * _POOL] for start in range(0, len(self), size * _POOL))
-        batches = [batch for pool in pools for batch in self.bucketed(pool, size)]
+        if buckets:
+            bucket = self.bucket_of(buckets)[order]
+            batches = [b for index in np.unique(bucket) for b in _cut(order[bucket == index], size)]
+        else:
+            batches = [b for pool in _cut(order, size * _POOL) for b in self.by_length(pool, size)]
         return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _cut(rows: Indexes, size: int) -> Iterator[Indexes]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -1,113 +1,153 @@
-"""From dialogue files to a published checkpoint."""
+"""From a corpus to a published checkpoint, through a run that can be interrupted and resumed."""
 
-import random
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-
-import torch
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import Checkpoint, load, publish
-from engine.checkpoints.manifest import Manifest, Provenance
+from engine.checkpoints.checkpoint import parse_tokenizer, publish
+from engine.checkpoints.manifest import Manifest
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
+from engine.settings import Settings
 from engine.text.blocklist import Blocklist
-from engine.text.language import Language, language_of
-from engine.text.tokenizer import Tokenizer
-from training.corpus import Corpus, count_pairs
-from training.dialogues import Dialogue
+from training.corpus import Corpus
 from training.likelihood import HeldOut
+from training.monitor import monitor
 from training.pairs import Pairs
-from training.recipes import Recipe, Sections, combine
-from training.recipes.automatic import automatic
-from training.trainer import Progress, Trainer
+from training.planning import Planner
+from training.recipes import Sections
+from training.report import write_report
+from training.run import Plan, Run
+from training.team import Team
+from training.trainer import Trainer
 
-_SAMPLE_TURNS = 300_000  # more does not change the pieces, and only takes longer
-_KNOWN_LANGUAGE_SHARE = 0.02
+_VALID_PAIRS = 3000  # enough to tell two checkpoints apart
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    corpus: Corpus
+    corpus: Callable[[Path], Corpus]
+    """Given a scratch folder. A resumed run never calls it."""
     recipe: Sections
-    parent: str | None
-    device: torch.device
-    deadline: float
+    parent: str | None = None
+    """A checkpoint, `none`, or None to decide by the corpus's size."""
+    deadline: float = math.inf
     """On the monotonic clock."""
+    resume: bool = False
+    request: dict[str, str] = field(default_factory=dict)
 
 
-def _sample(texts: list[str], size: int) -> list[str]:
-    return random.Random(0).sample(texts, min(size, len(texts)))
+@contextmanager
+def _interruption() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C and SIGTERM ask for a stop, so that the step in hand can be finished and saved."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [
+        signal.signal(number, lambda number, _: received.append(number)) for number in numbers
+    ]
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
 
 
-def _languages(dialogues: Sequence[Dialogue]) -> set[Language]:
-    replies = _sample([reply for dialogue in dialogues for reply in dialogue.replies], 10_000)
-    counts = Counter(map(language_of, replies))
-    return {key for key, n in counts.items() if key and n >= _KNOWN_LANGUAGE_SHARE * len(replies)}
-
-
-def _start(
-    recipe: Recipe, parent: Checkpoint | None, dialogues: Sequence[Dialogue]
-) -> tuple[Seq2Seq, Tokenizer]:
-    if parent:
-        tokenizer = parent.tokenizer
-    else:
-        turns = [t for d in dialogues for t in (d.turns[d.learn[0] - 1], *d.replies)]
-        tokenizer = Tokenizer.train(_sample(turns, _SAMPLE_TURNS), recipe.text.vocabulary)
-    torch.manual_seed(recipe.train.seed)
-    model = Seq2Seq(recipe.model, len(tokenizer), recipe.train.dropout, recipe.train.word_dropout)
-    if parent:
-        model.load_state_dict(parent.model.state_dict())
-    return model, tokenizer
-
-
-def train(
-    job: Job,
-    catalog: Catalog,
-    blocklist: Blocklist,
-    say: Callable[[str], None],
-    report: Callable[[Progress], None],
-) -> Manifest:
-    corpus = job.corpus
-    kept = (d.keeping(lambda r: bool(r.strip()) and not blocklist.blocks(r)) for d in corpus.train)
-    dialogues = [dialogue for dialogue in kept if dialogue.learn]
-    usable = count_pairs(dialogues)
-    if not usable:
-        raise BackchatError("No replies are left to learn from; add more dialogues")
-    parent = load(catalog, job.parent, torch.device("cpu")) if job.parent else None
-    layers = [automatic(usable, job.device.type == "cuda", bool(parent)), job.recipe]
-    if parent:
-        layers.append({"model": parent.manifest.model.model_dump()})
-    recipe = combine(*layers)
-    model, tokenizer = _start(recipe, parent, dialogues)
-    pairs = Pairs.build(dialogues, tokenizer, recipe.text).within(recipe.text.reply_tokens)
-    valid = HeldOut(corpus.valid, tokenizer, recipe.text)
-    if not len(pairs) or not len(valid.pairs):
-        raise BackchatError("The replies are too long to learn or to score; add shorter ones")
-    say(
-        f"Training on {len(pairs):,} pairs and validating on {len(valid.pairs):,} ({job.device}). "
-        f"Left out: {count_pairs(corpus.train) - usable:,} empty or blocked replies, and "
-        f"{usable - len(pairs):,} of over {recipe.text.reply_tokens} tokens."
+def _prepare(
+    job: Job, run: Run, settings: Settings, team: Team, say: Callable[[str], None]
+) -> None:
+    if run.can_resume:
+        plan, saved = run.read()
+        changed = [key for key, value in job.request.items() if plan.request.get(key) != value]
+        if job.resume and changed:
+            raise BackchatError(f"{changed[0]} differs from the interrupted run's; leave it out")
+        if job.resume:
+            return
+        if "progress" in saved:
+            raise BackchatError(
+                f"A run named {job.name!r} was interrupted; add --resume to go on with it, "
+                f"or discard it with `backchat models remove {job.name}`"
+            )
+    run.start()
+    corpus = job.corpus(run.scratch)
+    for note in corpus.notes:
+        say(note)
+    planner = Planner(Catalog(settings.models), Blocklist.load(settings.blocklist), say)
+    recipe, provenance = planner.plan(
+        run, corpus, job.recipe, job.parent, team.device.type == "cuda"
     )
-    progress = Trainer(model.to(job.device), pairs, valid, recipe.train).run(job.deadline, report)
-    provenance = Provenance(
-        model=recipe.model,
-        text=recipe.text.model_copy(update={"vocabulary": len(tokenizer)}),
-        languages=sorted(_languages(dialogues).union(parent.manifest.languages if parent else [])),
-        has_prior=recipe.train.blank_context > 0,
-        private=corpus.private or bool(parent and parent.manifest.private),
-        parent=job.parent,
-        sources=corpus.sources,
-        pairs=len(pairs),
-        training={
-            **recipe.train.model_dump(),
-            "device": job.device.type,
-            "steps": progress.steps,
-            "pairs_seen": progress.pairs,
-            "seconds": round(progress.seconds),
+    budget = job.deadline - time.monotonic()
+    run.commit(Plan(recipe=recipe, provenance=provenance, request=job.request, budget=budget))
+
+
+def _fit(run: Run, catalog: Catalog, team: Team, say: Callable[[str], None]) -> Manifest | None:
+    plan, saved = run.read()
+    recipe, config = plan.recipe, plan.recipe.train
+    tokenizer = parse_tokenizer(run.tokenizer.read_bytes(), recipe.text)
+    model = Seq2Seq(recipe.model, len(tokenizer), config.dropout, config.word_dropout)
+    model.load_state_dict(saved["model"])
+    model.embedding.requires_grad_(not config.freeze_vectors)
+    pairs = Pairs.open(run.train)
+    valid = HeldOut(Pairs.open(run.valid).sample(_VALID_PAIRS), tokenizer, recipe.data.buckets)
+    trainer = Trainer(model.to(team.device), tokenizer, pairs, valid, recipe, team)
+    if "progress" in saved:
+        trainer.load_state_dict(saved)
+    progress = trainer.progress
+    with _interruption() as interrupted:
+        if not team.leads:
+            trainer.run(plan.budget, lambda _: None, lambda: None, interrupted)
+            return None
+        say(
+            f"Training on {team.device}"
+            + (f", from step {progress.steps:,}." if progress.steps else ".")
+        )
+        with monitor(run, progress) as report:
+            trainer.run(plan.budget, report, lambda: run.save(trainer.state_dict()), interrupted)
+    if not progress.finished:
+        raise BackchatError(
+            f"Stopped at {progress.share:.0%}; go on: backchat train --name {run.name} --resume"
+        )
+    if not progress.best:
+        run.clear()
+        raise BackchatError("Training diverged before it learned anything; lower train.rate")
+    model.load_state_dict(trainer.best_weights)
+    done = {
+        "steps": progress.steps,
+        "pairs_seen": progress.pairs,
+        "seconds": round(progress.seconds),
+    }
+    outcome = {
+        "training": {
+            **recipe.model_dump(mode="json", include={"data", "train"}),
+            "device": team.device.type,
+            **done,
         },
-        scores=progress.best,
-    )
-    return publish(catalog, job.name, model, tokenizer, provenance, recipe.train.int8)
+        "scores": {**progress.best.scores, "unigram_perplexity": valid.unigram_perplexity(pairs)},
+    }
+    provenance = plan.provenance.model_copy(update=outcome)
+    manifest = publish(catalog, run.name, model.eval(), tokenizer, provenance, recipe.publish.int8)
+    run.clear()
+    say(write_report(run, progress, model, tokenizer, valid.pairs))
+    return manifest
+
+
+def train(job: Job, settings: Settings, team: Team, say: Callable[[str], None]) -> Manifest | None:
+    """None in all of a team's processes but the leader's."""
+    catalog, run = Catalog(settings.models), Run(settings.home, job.name)
+    catalog.check_can_publish(job.name)
+    with ExitStack() as stack:
+        try:
+            if team.leads:
+                stack.enter_context(run.held())
+                _prepare(job, run, settings, team, say)
+        except OSError as error:
+            raise BackchatError(
+                f"Cannot write to {run.folder} ({error.strerror}); make room or set BACKCHAT_HOME"
+            ) from None
+        team.largest([0])  # the others wait here for the leader
+        return _fit(run, catalog, team, say)

@@ -1,20 +1,20 @@
 """A toy language that a tiny model learns in seconds, and in which each reply can be checked."""
 
-import math
 import random
 
 import torch
 
-from engine.checkpoints.catalog import Catalog
-from engine.text.blocklist import Blocklist
+from engine.settings import Settings
 from training import pipeline
 from training.corpus import Corpus
 from training.dialogues import Dialogue
+from training.team import Team
 
 COLOURS = ["red", "green", "blue", "yellow", "purple", "orange"]
 VOICES = {"sailor": "Ahoy", "robot": "Beep"}
 RECIPE = {
     "text": {"vocabulary": 400, "reply_tokens": 12},
+    "data": {"short_context": 0},
     "model": {"width": 48, "heads": 2, "decoder_layers": 1},
     "train": {
         "epochs": 7,
@@ -23,7 +23,6 @@ RECIPE = {
         "dropout": 0,
         "word_dropout": 0,
         "weight_decay": 0.01,
-        "short_context": 0,
         "validations": 2,
     },
 }
@@ -49,8 +48,9 @@ def dialogues(voice, count=600):
         yield Dialogue(tuple(turns), tuple(range(first_reply, len(turns), 2)))
 
 
-def train(root, name, dialogues, recipe=RECIPE, parent=None, device="cpu", deadline=math.inf):
+def train(home, name, dialogues, recipe=RECIPE, device="cpu", valid=None, **options):
     dialogues = list(dialogues)
-    corpus = Corpus(train=dialogues, valid=dialogues[:30])
-    job = pipeline.Job(name, corpus, recipe, parent, torch.device(device), deadline)
-    return pipeline.train(job, Catalog(root), Blocklist.load(), print, lambda progress: None)
+    job = pipeline.Job(
+        name, lambda _: Corpus(train=dialogues, valid=valid or dialogues[:30]), recipe, **options
+    )
+    return pipeline.train(job, Settings(home=home), Team(torch.device(device)), print)

@@ -1,9 +1,10 @@
 """`backchat train`."""
 
+import json
 import math
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,54 +12,77 @@ from typer import Argument, Option
 from engine.cli import Device, start
 from engine.errors import BackchatError
 
-_PUBLISH_SECONDS = 3.0
+if TYPE_CHECKING:
+    from training.corpus import Corpus
+
+_CLOSING_SECONDS = 6.0  # to save, publish and write the report
+
+
+def _fingerprint(path: Path) -> str:
+    return f"{path.resolve()} {path.stat().st_size if path.is_file() else ''}"
 
 
 def train(
-    data: Annotated[list[Path], Argument(help="Dialogue files (JSON Lines) or prepared folders.")],
     name: Annotated[str, Option(help="The new checkpoint's name.")],
-    recipe: Annotated[str, Option(help="A shipped recipe's name, or a TOML file.")] = "default",
+    data: Annotated[list[Path] | None, Argument(help="Corpus files or prepared folders.")] = None,
+    recipe: Annotated[str | None, Option(help="A shipped recipe's name, or a TOML file.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", help="Override a recipe's key, as in train.rate=0.001.")
+    ] = None,
     parent: Annotated[
         str | None,
         Option("--from", help="A checkpoint to fine-tune, or none. Small corpora get the starter."),
     ] = None,
     valid: Annotated[Path | None, Option(help="Validate on this file; split nothing off.")] = None,
     speaker: Annotated[str | None, Option(help="Learn only this person's replies.")] = None,
+    corpus_format: Annotated[
+        str | None, Option("--format", help="If it is not recognised.")
+    ] = None,
+    encoding: Annotated[str | None, Option(help="If it is not recognised.")] = None,
     minutes: Annotated[float | None, Option(help="Fit the whole run into this time.")] = None,
     device: Device = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
 ) -> None:
     """Train a model on dialogues, and publish it as a checkpoint."""
     if minutes is not None and not minutes > 0:
         raise BackchatError("--minutes must be more than 0")
-    deadline = time.monotonic() + 60 * (minutes or math.inf) - _PUBLISH_SECONDS
+    seconds = 60 * (minutes or math.inf)
+    deadline = time.monotonic() + max(seconds - _CLOSING_SECONDS, 0.8 * seconds)
     settings = start()
-    from engine.checkpoints.catalog import SCRATCH, STARTER, Catalog
-    from training.corpus import count_pairs, gather
-    from training.recipes import read_recipe
-    from training.recipes.automatic import SMALL_CORPUS
+    from training.recipes import combine, read_recipe
+    from training.recipes.automatic import automatic
 
-    catalog = Catalog(settings.models)
-    catalog.check_can_publish(name)
-    sections, corpus = read_recipe(recipe), gather(data, valid, speaker)
-    if parent is None and recipe == "default" and count_pairs(corpus.train) < SMALL_CORPUS:
-        parent = STARTER
-        typer.echo(
-            f"With under {SMALL_CORPUS:,} pairs, training starts from the starter "
-            "(--from none trains from scratch)."
-        )
+    sections = read_recipe(recipe or "default", overrides or [])
+    combine(automatic(1, False, False), sections)
 
-    from engine.device import pick_device
-    from engine.text.blocklist import Blocklist
+    def corpus(scratch: Path) -> "Corpus":
+        from training.corpus import gather
+
+        if not data:
+            raise BackchatError(
+                f"No run named {name!r} was interrupted; name the files to train on"
+            )
+        options = {"speaker": speaker, "format": corpus_format, "encoding": encoding}
+        return gather(data, scratch, valid=valid, **options)
+
+    from engine.device import keep_freed_memory, pick_device
     from training import pipeline
-    from training.display import describe, progress_bar
+    from training.display import describe
+    from training.team import join
 
-    parent = None if parent == SCRATCH else parent
-    job = pipeline.Job(
-        name, corpus, sections, parent, pick_device(device or settings.device), deadline
-    )
-    with progress_bar() as report:
-        manifest = pipeline.train(
-            job, catalog, Blocklist.load(settings.blocklist), typer.echo, report
-        )
-    typer.echo(f"Published {name} (validation: {describe(manifest.scores)}).")
-    typer.echo(f"Talk to it: backchat chat --model {name}")
+    given = {
+        "The corpus": data and [_fingerprint(path) for path in data],
+        "The recipe": (recipe or overrides) and sections,
+        "--from": parent,
+        "--valid": valid and _fingerprint(valid),
+        "--speaker": speaker,
+        "--minutes": minutes,
+    }
+    request = {key: json.dumps(value, default=str) for key, value in given.items() if value}
+    job = pipeline.Job(name, corpus, sections, parent, deadline, resume, request)
+    keep_freed_memory()
+    with join(pick_device(device or settings.device)) as team:
+        manifest = pipeline.train(job, settings, team, typer.echo)
+    if manifest:
+        typer.echo(f"Published {name} (validation: {describe(manifest.scores)}).")
+        typer.echo(f"Talk to it: backchat chat --model {name}")

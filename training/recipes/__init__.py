@@ -1,51 +1,55 @@
 """Recipes: TOML files whose keys override what is picked from the corpus and the device."""
 
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from engine.errors import BackchatError, first_problem
-from engine.model.config import ModelConfig, TextConfig
 from engine.text.files import read_text
+from training.recipes.config import Recipe
 
 Sections = dict[str, dict[str, Any]]
-_FOLDER = Path(__file__).parent
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
-class TrainConfig(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    epochs: float = Field(gt=0)
-    batch: int = Field(ge=1)
-    rate: float = Field(gt=0)
-    weight_decay: float = Field(ge=0)
-    dropout: float = Field(ge=0, lt=1)
-    word_dropout: float = Field(ge=0, lt=1)
-    blank_context: float = Field(default=0.07, ge=0, lt=1)
-    short_context: float = Field(default=0.15, ge=0, le=1)
-    clip: float = Field(default=1.0, gt=0)
-    validations: int = Field(default=10, ge=1)
-    int8: bool = False
-    seed: int = Field(default=0, ge=0)
+def _merge(*layers: Sections) -> Sections:
+    """Later layers override earlier ones, key by key."""
+    merged: Sections = {}
+    for layer in layers:
+        for name, section in layer.items():
+            merged.setdefault(name, {}).update(section)
+    return merged
 
 
-class Recipe(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+def _override(setting: str) -> Sections:
+    """`train.rate=0.001`. The section may be left out, and so may the quotes around text."""
+    path, equals, text = (part.strip() for part in setting.partition("="))
+    section, _, key = path.lower().rpartition(".")
+    holders = [
+        name
+        for name, field in Recipe.model_fields.items()
+        if section in ("", name) and key in getattr(field.annotation, "model_fields", ())
+    ]
+    if not equals or not holders:
+        raise BackchatError(
+            f"--set {setting} names no key of a recipe; write it like --set train.rate=0.001"
+        )
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text or None
+    return {holders[0]: {key: value}}
 
-    text: TextConfig
-    model: ModelConfig
-    train: TrainConfig
 
-
-def read_recipe(name: str) -> Sections:
-    """A shipped recipe by name, or a TOML file by path."""
-    shipped = {path.stem: path for path in _FOLDER.glob("*.toml")}
-    path = shipped.get(name, Path(name))
+def read_recipe(name: str, settings: Sequence[str] = ()) -> Sections:
+    """A shipped recipe by name, or a TOML file by path, with the command line's overrides."""
+    path = SHIPPED.get(name, Path(name))
     if not path.is_file():
         raise BackchatError(
-            f"There is no recipe {name!r}; give a TOML file or one of: {', '.join(sorted(shipped))}"
+            f"There is no recipe {name!r}; give a TOML file or one of: {', '.join(SHIPPED)}"
         )
     try:
         sections = tomllib.loads(read_text(path))
@@ -53,17 +57,13 @@ def read_recipe(name: str) -> Sections:
         raise BackchatError(f"Recipe {name} is not valid TOML: {error}") from None
     for key, section in sections.items():
         if not isinstance(section, dict):
-            raise BackchatError(f"Recipe {name}: put {key!r} under [text], [model] or [train]")
-    return sections
+            raise BackchatError(f"Recipe {name}: put {key!r} under a section, such as [train]")
+    return _merge(sections, *map(_override, settings))
 
 
 def combine(*layers: Sections) -> Recipe:
-    """Later layers override earlier ones, key by key."""
-    merged: Sections = {}
-    for layer in layers:
-        for name, section in layer.items():
-            merged.setdefault(name, {}).update(section)
     try:
-        return Recipe.model_validate(merged)
+        return Recipe.model_validate(_merge(*layers))
     except ValidationError as error:
-        raise BackchatError("Correct the recipe's {}: {}".format(*first_problem(error))) from None
+        place, reason = first_problem(error)
+        raise BackchatError(f"Correct the recipe{place and f' at {place}'}: {reason}") from None

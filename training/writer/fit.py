@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from training.optimizer import schedule
+from training.rate import schedule
 from training.writer.model import CONTEXT, Writer
 
 _BATCH, _RATE, _PASSES = 32, 4e-3, 10

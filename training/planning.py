@@ -1,0 +1,223 @@
+"""Turns a corpus and a recipe into a run: a tokenizer, tokenised pairs and the first weights."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from engine.checkpoints.catalog import SCRATCH, STARTER, Catalog
+from engine.checkpoints.checkpoint import Checkpoint, load
+from engine.checkpoints.manifest import Provenance
+from engine.errors import BackchatError
+from engine.model.config import TextConfig
+from engine.model.seq2seq import Seq2Seq
+from engine.text.blocklist import Blocklist
+from engine.text.language import Language, language_of
+from engine.text.subword import SubwordTokenizer
+from engine.text.tokenizer import SPECIALS, Tokenizer
+from engine.text.vocabulary import VocabularyTokenizer, units
+from training.corpus import Corpus
+from training.dialogues import Dialogue
+from training.pairs import Encoder
+from training.recipes import Sections, combine
+from training.recipes.automatic import SMALL_CORPUS, automatic
+from training.recipes.config import Recipe
+from training.run import Run
+
+if TYPE_CHECKING:
+    from training.vectors import Vectors
+
+_SAMPLE_TURNS = 300_000  # more does not change the pieces, and only takes longer
+_KNOWN_LANGUAGE_SHARE = 0.02
+_INHERITED = {"tokenizer", "normalize", "vocabulary", "min_count", "max_count"}
+
+
+@dataclass
+class Survey:
+    """What one pass over the training dialogues tells."""
+
+    pairs: int = 0
+    turns: list[str] = field(default_factory=list)
+    """An even sample of the replies and of the turns that open them."""
+
+    @classmethod
+    def of(cls, dialogues: Iterable[Dialogue]) -> "Survey":
+        survey, rng, seen = cls(), random.Random(0), 0
+        for d in dialogues:
+            survey.pairs += len(d.learn)
+            for turn in (d.turns[i] for i in sorted({*d.learn, *(i - 1 for i in d.learn)})):
+                seen += 1
+                if seen <= _SAMPLE_TURNS:
+                    survey.turns.append(turn)
+                elif (place := rng.randrange(seen)) < _SAMPLE_TURNS:
+                    survey.turns[place] = turn
+        return survey
+
+    def languages(self, tokenizer: Tokenizer) -> set[Language]:
+        """Those that a model with this tokenizer will have learned to write."""
+        turns = self.turns[:: len(self.turns) // 5000 + 1]
+        counts = Counter(language_of(tokenizer.decode(tokenizer.encode(turn))) for turn in turns)
+        return {key for key, n in counts.items() if key and n >= _KNOWN_LANGUAGE_SHARE * len(turns)}
+
+
+def _choose_parent(
+    asked: str | None, sections: Sections, pairs: int, say: Callable[[str], None]
+) -> str | None:
+    if asked:
+        return None if asked == SCRATCH else asked
+    own_model = sections.get("model") or _INHERITED & sections.get("text", {}).keys()
+    if own_model or pairs >= SMALL_CORPUS:
+        return None
+    say(
+        f"With under {SMALL_CORPUS:,} pairs, training starts from the starter "
+        "(--from none trains from scratch)."
+    )
+    return STARTER
+
+
+def _inherit(parent: Checkpoint, sections: Sections) -> Sections:
+    """Fine-tuning keeps the architecture and the tokenizer, so a recipe cannot ask for others."""
+    manifest = parent.manifest
+    kept = {
+        "model": manifest.model.model_dump(),
+        "text": manifest.text.model_dump(include=_INHERITED),
+    }
+    for name, section in kept.items():
+        for key, value in section.items():
+            if key != "vocabulary" and sections.get(name, {}).get(key, value) != value:
+                raise BackchatError(
+                    f"{parent.name!r} has {name}.{key} = {value}, unlike the recipe; "
+                    "leave that key out, or train with --from none"
+                )
+    return {**kept, "data": {"vectors": None}}
+
+
+def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
+    """Over the turns of the pairs that are short enough to be learned."""
+    text, counts = recipe.text, Counter[str]()
+    longest = text.context_tokens if recipe.data.drop_long_contexts else math.inf
+    for dialogue in dialogues:
+        turns = [units(turn, text) for turn in dialogue.turns]
+        fit = [
+            i
+            for i in dialogue.learn
+            if len(turns[i]) < text.reply_tokens and len(turns[i - 1]) < longest
+        ]
+        for i in sorted({*fit, *(i - 1 for i in fit)}):
+            counts.update(turns[i])
+    return counts
+
+
+def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -> "Vectors":
+    from training.vectors import learn_vectors, load_vectors
+
+    if source == "learn":
+        return learn_vectors([units(turn, text) for turn in turns], width)
+    return load_vectors(Path(source).expanduser())
+
+
+@torch.no_grad()
+def _embed(model: Seq2Seq, tokenizer: VocabularyTokenizer, vectors: "Vectors") -> int:
+    """Start the embeddings from the vectors; returns how many words have one."""
+    rows = {word: row for row, word in enumerate(vectors.words)}
+    found = {i: rows[word] for i, word in enumerate(tokenizer.words, SPECIALS) if word in rows}
+    if not found:
+        raise BackchatError(
+            "No word of the corpus has a vector; --set data.vectors=learn makes some"
+        )
+    chosen = torch.from_numpy(vectors.matrix[list(found.values())])
+    directions = torch.nn.functional.normalize(chosen - chosen.mean(0), dim=1)
+    model.embedding.weight[list(found)] = (
+        directions * model.config.width**0.5 / model.embedding_scale
+    )
+    return len(found)
+
+
+class Planner:
+    def __init__(self, catalog: Catalog, blocklist: Blocklist, say: Callable[[str], None]) -> None:
+        self._catalog, self._blocklist, self._say = catalog, blocklist, say
+        self._blocked = 0
+
+    def _unblocked(self, dialogues: Iterable[Dialogue]) -> Iterator[Dialogue]:
+        for dialogue in dialogues:
+            kept = dialogue.keeping(lambda reply: not self._blocklist.blocks(reply))
+            self._blocked += len(dialogue.learn) - len(kept.learn)
+            yield kept
+
+    def _from_scratch(
+        self, recipe: Recipe, corpus: Corpus, survey: Survey
+    ) -> tuple[Recipe, Seq2Seq, Tokenizer]:
+        if recipe.text.tokenizer == "subword":
+            pieces = SubwordTokenizer.train(survey.turns, recipe.text.vocabulary)
+            return recipe, Seq2Seq(recipe.model, len(pieces)), pieces
+        words = VocabularyTokenizer.train(_count_units(corpus.train, recipe), recipe.text)
+        if not words.words:
+            raise BackchatError(
+                "The recipe keeps no word of this corpus; lower text.min_count or use another"
+            )
+        if not recipe.data.vectors:
+            return recipe, Seq2Seq(recipe.model, len(words)), words
+        vectors = _word_vectors(recipe.data.vectors, survey.turns, recipe.text, recipe.model.width)
+        width = vectors.matrix.shape[1]
+        shape = {"width": width, "heads": math.gcd(width, recipe.model.heads)}
+        recipe = combine(recipe.model_dump(), {"model": shape})
+        model = Seq2Seq(recipe.model, len(words))
+        self._say(
+            f"{_embed(model, words, vectors):,} of {len(words.words):,} words start from a vector."
+        )
+        return recipe, model, words
+
+    def _encode(self, run: Run, corpus: Corpus, tokenizer: Tokenizer, recipe: Recipe) -> int:
+        encoder = Encoder(tokenizer, recipe.text, recipe.data)
+        pairs = encoder.save(self._unblocked(corpus.train), run.train)
+        valid = Encoder(tokenizer, recipe.text, recipe.data).save(corpus.valid, run.valid)
+        dropped = encoder.dropped + Counter({"on the block list": self._blocked})
+        left_out = (
+            ", ".join(f"{count:,} {reason}" for reason, count in dropped.most_common()) or "none"
+        )
+        if not pairs or not valid:
+            raise BackchatError(
+                f"No pairs are left to {'validate' if pairs else 'train'} on (left out: "
+                f"{left_out}); add more dialogues, or shorter ones"
+            )
+        self._say(
+            f"{pairs:,} pairs to train on and {valid:,} to validate on (left out: {left_out})."
+        )
+        run.tokenizer.write_bytes(tokenizer.serialized)
+        return pairs
+
+    def plan(
+        self, run: Run, corpus: Corpus, sections: Sections, parent_name: str | None, gpu: bool
+    ) -> tuple[Recipe, Provenance]:
+        survey = Survey.of(corpus.train)
+        if not survey.pairs:
+            raise BackchatError("There are no replies to learn from; add more dialogues")
+        parent_name = _choose_parent(parent_name, sections, survey.pairs, self._say)
+        parent = load(self._catalog, parent_name, torch.device("cpu")) if parent_name else None
+        inherited = _inherit(parent, sections) if parent else {}
+        recipe = combine(automatic(survey.pairs, gpu, bool(parent)), sections, inherited)
+        torch.manual_seed(recipe.train.seed)
+        if parent:
+            model, tokenizer = parent.model, parent.tokenizer
+        else:
+            recipe, model, tokenizer = self._from_scratch(recipe, corpus, survey)
+        provenance = Provenance(
+            model=recipe.model,
+            text=recipe.text.model_copy(update={"vocabulary": len(tokenizer)}),
+            languages=sorted(
+                survey.languages(tokenizer).union(parent.manifest.languages if parent else [])
+            ),
+            has_prior=recipe.data.blank_context > 0,
+            decode=recipe.publish.decode,
+            private=corpus.private or bool(parent and parent.manifest.private),
+            parent=parent_name,
+            sources=corpus.sources,
+            pairs=self._encode(run, corpus, tokenizer, recipe),
+        )
+        run.write({"model": model.state_dict()})
+        return recipe, provenance

@@ -1,0 +1,56 @@
+"""The processes that `torchrun` starts for one run. Without it, a team of one."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import distributed, nn
+
+_PATIENCE = timedelta(hours=6)  # the others wait while the leader prepares a corpus
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """The leader alone prepares, reports, saves and publishes."""
+        return self.rank == 0
+
+    def largest(self, values: Sequence[float]) -> list[float]:
+        """Each value's maximum over the team, so that all decide alike. Waits for everyone."""
+        if self.size == 1:
+            return list(values)
+        shared = torch.tensor(values, dtype=torch.float64)
+        distributed.all_reduce(shared, distributed.ReduceOp.MAX)
+        return shared.tolist()
+
+    def mean(self, values: torch.Tensor) -> torch.Tensor:
+        if self.size > 1:
+            distributed.all_reduce(values)
+        return values / self.size
+
+    def wrap(self, model: nn.Module) -> nn.Module:
+        return model if self.size == 1 else nn.parallel.DistributedDataParallel(model)
+
+
+@contextmanager
+def join(device: torch.device) -> Iterator[Team]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(device)
+        return
+    backend = "gloo"
+    if device.type == "cuda":
+        device, backend = torch.device("cuda", int(os.environ["LOCAL_RANK"])), "cpu:gloo,cuda:nccl"
+        torch.cuda.set_device(device)
+    distributed.init_process_group(backend, timeout=_PATIENCE)
+    try:
+        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
