@@ -2,35 +2,89 @@
 
 import bz2
 import gzip
+import io
 import lzma
+import math
+import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TextIO
+from typing import IO, Any, TextIO
 
 import charset_normalizer
 
 from engine.errors import BackchatError
 
-_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
-    ".xz": lzma.decompress,
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
+File = Path | zipfile.Path
+
+COMPRESSIONS: dict[str, Callable[[Any], Any]] = {
+    ".xz": lzma.open,
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
 }
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
+_SAMPLE_BYTES = 32 * 2**20
+_MAYBE_MID_CHARACTER = bytes(set(range(256)) - set(b'\n "'))
+
+
+@contextmanager
+def reading(file: File) -> Iterator[None]:
+    """Turns what a missing, damaged or encrypted file raises into one line."""
+    try:
+        yield
+    except (
+        OSError,
+        EOFError,
+        UnicodeError,
+        RuntimeError,
+        lzma.LZMAError,
+        zlib.error,
+        zipfile.BadZipFile,
+    ) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BackchatError(f"Cannot read {file} ({reason}); check the path and the file") from None
+
+
+@contextmanager
+def open_bytes(file: File) -> Iterator[IO[bytes]]:
+    """A plain or compressed file's content."""
+    unpack = COMPRESSIONS.get(file.suffix.lower(), nullcontext)
+    with reading(file), file.open("rb") as packed, unpack(packed) as stream:
+        yield stream
+
+
+@contextmanager
+def open_text(file: File, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
+    with open_bytes(file) as stream, io.TextIOWrapper(stream, encoding, errors) as text:
+        yield text
+
+
+def _decoded(data: bytes, file: File) -> charset_normalizer.CharsetMatch:
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Little is valid UTF-8 by chance, but its emoji can score worse than their GBK reading.
+    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
+    if match is None:
+        raise BackchatError(f"{file} is not text in a known encoding; save it as UTF-8")
+    return match
+
+
+def encoding_of(file: File) -> str:
+    """For files too large to hold: judged by the first block that is more than ASCII."""
+    with open_bytes(file) as stream:
+        while (block := stream.read(_SAMPLE_BYTES)) and block.isascii():
+            pass
+    if len(block) == _SAMPLE_BYTES:
+        # Half a character at the end would rule the right encoding out.
+        block = block.rstrip(_MAYBE_MID_CHARACTER)
+        block += b"\n" * (len(block) % 2)
+    return _decoded(block, file).encoding
 
 
 def read_text(path: Path) -> str:
     """The text of a plain or compressed file."""
-    try:
-        data = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
-    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise BackchatError(f"Cannot read {path} ({reason}); check the path and the file") from None
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise BackchatError(f"{path} is not text in a known encoding; save it as UTF-8")
-    return str(match)
+    with open_bytes(path) as stream:
+        return str(_decoded(stream.read(), path))
 
 
 def standard_input() -> TextIO:
