@@ -4,13 +4,13 @@ import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from engine.answers.entry import Mistake, Row, column_kind
 
 _Record = tuple[int, list[str]]
-_SEPARATORS = "\t,;|"
+SEPARATORS = "\t,;|"
 _HEADER_WITHIN = 20
 _ADD_HEADER = "add a row on top that names the columns 'question' and 'answer'"
 
@@ -32,10 +32,13 @@ def _records(text: str, separator: str) -> Iterator[_Record]:
         ) from None
 
 
-def _header(text: str, separator: str) -> _Record | None:
+def find_header(
+    text: str, separator: str, kind: Callable[[str], str | None] = column_kind
+) -> _Record | None:
+    """The row that names a question and an answer column, below any titles."""
     with contextlib.suppress(Mistake):
         for line, cells in islice(_records(text, separator), _HEADER_WITHIN):
-            if {"question", "answer"} <= set(map(column_kind, cells)):
+            if {"question", "answer"} <= set(map(kind, cells)):
                 return line, cells
     return None
 
@@ -80,11 +83,11 @@ def _unnamed(text: str, separator: str) -> list[Row]:
 
 
 def table_rows(text: str) -> Iterator[Row]:
-    separators = _SEPARATORS
+    separators = SEPARATORS
     if declared := re.match(r"sep=(.)\n", text):  # Excel's convention
         separators, text = declared[1], text[declared.end() - 1 :]
     for separator in separators:
-        if header := _header(text, separator):
+        if header := find_header(text, separator):
             return _named(text, separator, header)
     readings, mistakes = [], []
     for separator in sorted(separators, key=text.count, reverse=True):

@@ -1,0 +1,51 @@
+"""Subtitles (SRT, ASS, SSA, WebVTT). They name no speakers, so each sentence is taken as a turn."""
+
+import re
+from collections.abc import Iterator
+
+from engine.errors import BackchatError
+from training.corpora.source import Item, Skipped, Source
+from training.dialogues import Dialogue
+
+PAUSE_SECONDS = 5
+_TIMES = re.compile(r"^[\d:]+[,.]\d+ *--> *\d|^\[Script Info\]", re.MULTILINE)
+_NOT_SPOKEN = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|[♪♫][^♪♫]*[♪♫]?|<[^<>]*>")
+_NEW_SPEAKER = re.compile(
+    r"^\s*[-–](?!-)|(?<=[\s.?!。？！]) -(?=\s*\w)|(?<=[.?!]) - ", re.MULTILINE
+)
+_NAME = re.compile(r"^[A-Z][A-Z .]+:")
+
+
+def recognises(source: Source) -> bool:
+    return source.suffix in (".srt", ".ass", ".ssa", ".vtt") or bool(_TIMES.search(source.head))
+
+
+def _continues(previous: str, text: str) -> bool:
+    unfinished = previous.endswith("...") or previous[-1] not in ".?!"
+    return previous[-1] in ",，、" or (unfinished and text.lstrip(".")[:1].islower())
+
+
+def read(source: Source) -> Iterator[Item]:
+    import pysubs2
+
+    try:
+        cues = pysubs2.SSAFile.from_string("".join(source.blocks()))
+    except (pysubs2.exceptions.Pysubs2Error, ValueError, LookupError) as error:
+        raise BackchatError(f"{source} is not subtitles ({error}); save it as SRT") from None
+    turns: list[str] = []
+    end = 0
+    for cue in sorted(cues.get_text_events()):
+        if not (spoken := _NOT_SPOKEN.sub("", cue.plaintext).strip()):
+            yield Skipped("sounds and songs")
+            continue
+        if cue.start - end > 1000 * PAUSE_SECONDS:
+            yield Dialogue.of(turns)
+            turns = []
+        end = cue.end
+        for place, part in enumerate(_NEW_SPEAKER.split(spoken)):
+            if text := " ".join(_NAME.sub("", part.strip()).split()):
+                if place == 0 and turns and _continues(turns[-1], text):
+                    turns[-1] += " " + text
+                else:
+                    turns.append(text)
+    yield Dialogue.of(turns)
