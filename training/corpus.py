@@ -1,94 +1,62 @@
-"""Gathers a run's training and validation dialogues from files and prepared folders."""
+"""Gathers a run's training and validation dialogues from prepared folders and raw files."""
 
-import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from engine.text.files import open_text
+from training.dialogues import Dialogue, no_replies_by, parse_dialogues
+from training.prepare.choose import VALID
+from training.prepare.collect import Options
+from training.prepare.folder import META, SPLITS, read_meta
+from training.prepare.report import CONSENT
+from training.prepare.run import prepare
 
-from engine.errors import BackchatError, first_problem
-from engine.text.files import read_text
-from training.dialogues import Dialogue, read_dialogues
-
-_VALID_SHARE, _VALID_PAIRS = 0.05, 2000
-
-
-class Meta(BaseModel):
-    """A prepared folder's `meta.json`."""
-
-    sources: list[str] = []
-    private: bool = False
+_TRAIN, _VALID, _ = SPLITS
 
 
 @dataclass
 class Corpus:
     train: Iterable[Dialogue] = ()
     valid: Iterable[Dialogue] = ()
+    """Both can be iterated many times."""
     sources: list[str] = field(default_factory=list)
     private: bool = False
     notes: list[str] = field(default_factory=list)
+    """Lines to show the user."""
+
+
+@dataclass
+class _Stream:
+    """Dialogue files, read anew on each pass; from each, perhaps only one speaker's replies."""
+
+    files: list[tuple[Path, str | None]] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Dialogue]:
+        for path, speaker in self.files:
+            with open_text(path, "utf-8-sig") as lines:
+                for dialogue in parse_dialogues(lines, str(path)):
+                    dialogue = dialogue.spoken_by(speaker) if speaker else dialogue
+                    if dialogue.learn:
+                        yield dialogue
 
 
 def count_pairs(dialogues: Iterable[Dialogue]) -> int:
     return sum(len(dialogue.learn) for dialogue in dialogues)
 
 
-def split(dialogues: list[Dialogue]) -> tuple[list[Dialogue], list[Dialogue]]:
-    """Hold out whole dialogues at random, with every copy of them, so that nothing leaks."""
-    wanted = min(_VALID_PAIRS, _VALID_SHARE * count_pairs(dialogues))
-    distinct = list({dialogue.turns: dialogue for dialogue in dialogues}.values())
-    random.Random(0).shuffle(distinct)
-    valid: list[Dialogue] = []
-    for dialogue in distinct:
-        # One very long dialogue must not take most of the corpus with it.
-        if (
-            wanted > 0
-            and len(dialogue.learn) <= max(1, 3 * wanted)
-            and len(distinct) > len(valid) + 1
-        ):
-            valid.append(dialogue)
-            wanted -= len(dialogue.learn)
-    if not valid:
-        return _split_tails(dialogues)
-    held = {dialogue.turns for dialogue in valid}
-    return [dialogue for dialogue in dialogues if dialogue.turns not in held], valid
+def _has_replies(path: Path, speaker: str | None = None) -> bool:
+    return path.is_file() and any(_Stream([(path, speaker)]))
 
 
-def _split_tails(dialogues: list[Dialogue]) -> tuple[list[Dialogue], list[Dialogue]]:
-    """For a corpus of a few long dialogues: hold out the last replies of each."""
-    train, valid = [], []
-    for dialogue in dialogues:
-        cut = len(dialogue.learn) - max(1, int(_VALID_SHARE * len(dialogue.learn)))
-        train.append(Dialogue(dialogue.turns, dialogue.learn[:cut]))
-        valid.append(Dialogue(dialogue.turns, dialogue.learn[cut:]))
-    return train, valid
+def _is_prepared(path: Path) -> bool:
+    return (path / META).is_file() and (path / _TRAIN).is_file()
 
 
-def _read_meta(path: Path) -> Meta:
-    try:
-        return Meta.model_validate_json(read_text(path)) if path.exists() else Meta()
-    except ValidationError as error:
-        raise BackchatError("Correct {} ({} {})".format(path, *first_problem(error))) from None
-
-
-def spoken_by(dialogues: list[Dialogue], speaker: str) -> list[Dialogue]:
-    """Only this person's replies are learned; the others' turns stay as context."""
-    wanted = speaker.strip().casefold()
-    kept = []
-    for d in dialogues:
-        learn = tuple(
-            i for i in d.learn if d.speakers and d.speakers[i].strip().casefold() == wanted
-        )
-        if learn:
-            kept.append(replace(d, learn=learn))
-    if not kept:
-        names = Counter(name for dialogue in dialogues for name in dialogue.speakers)
-        known = ", ".join(repr(name) for name, _ in names.most_common(10))
-        advice = f"choose one of {known}" if names else 'give each dialogue a "speakers" list'
-        raise BackchatError(f"There are no replies by {speaker!r}; {advice}")
-    return kept
+def _own_split(folder: Path, name: str) -> list[Path]:
+    """A folder that somebody else has split keeps its splits, and its test set stays unread."""
+    return sorted(folder.glob(f"{name}*")) if folder.is_dir() else []
 
 
 def gather(
@@ -100,25 +68,43 @@ def gather(
     format: str | None = None,
     encoding: str | None = None,
 ) -> Corpus:
-    corpus = Corpus()
-    train: list[Dialogue] = []
-    held: list[Dialogue] = []
+    """Prepared folders are used as they are; anything else is prepared into `scratch`."""
+    train, held = _Stream(), _Stream()
+    corpus, options = Corpus(train, held), Options(format, encoding, speaker)
+    raw: list[Path] = []
+    raw_valid = (_own_split(valid, _VALID) or [valid]) if valid else []
     for path in paths:
-        if path.is_dir():
-            meta = _read_meta(path / "meta.json")
-            train += read_dialogues(path / "train.jsonl")
-            if (path / "valid.jsonl").exists():
-                held += read_dialogues(path / "valid.jsonl")
+        if not _is_prepared(path):
+            own = _own_split(path, _TRAIN)
+            raw += own or [path]
+            raw_valid += _own_split(path, _VALID) if own and not valid else []
+            continue
+        meta = read_meta(path)
+        corpus.private |= meta.private
+        if speaker and not _has_replies(path / _TRAIN, speaker):
+            everyone = _Stream([(path / _TRAIN, None)])
+            raise no_replies_by(speaker, Counter(n for d in everyone for n in d.speakers))
+        if valid or _has_replies(path / _VALID, speaker):
+            train.files.append((path / _TRAIN, speaker))
+            held.files += [] if valid else [(path / _VALID, speaker)]
             corpus.sources += meta.sources or [path.name]
-            corpus.private |= meta.private
         else:
-            train += read_dialogues(path)
-            corpus.sources.append(path.name)
-    if valid:
-        held = read_dialogues(valid)
-    if speaker:
-        train = spoken_by(train, speaker)
-        held = held and spoken_by(held, speaker)
-    if not held:
-        train, held = split(train)
-    return replace(corpus, train=train, valid=held)
+            raw.append(path / _TRAIN)
+    if raw:
+        report = prepare(raw, scratch / "train", options, () if raw_valid else (VALID,))
+        train.files.append((scratch / "train" / _TRAIN, None))
+        held.files.append((scratch / "train" / _VALID, None))
+        corpus.sources += report.sources
+        corpus.private |= report.private
+        corpus.notes += report.lines()
+    if raw_valid:
+        report = prepare(raw_valid, scratch / "valid", options, (), keep_repeats=True)
+        held.files.append((scratch / "valid" / _TRAIN, None))
+        corpus.private |= report.private
+        corpus.notes += [f"Validation: {line}" for line in report.lines()[:-1]]
+    if not any(held):
+        corpus.valid = train
+        corpus.notes.append("There is only one pair, so it also serves for validation.")
+    if corpus.private:
+        corpus.notes.append(CONSENT)
+    return corpus

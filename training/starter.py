@@ -7,13 +7,14 @@ import json
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import typer
 
 from engine.text.language import words
 from training.dialogues import Dialogue, read_dialogues, write_dialogues
+from training.prepare.repeats import exact_prints, within_cap
 
 # Small talk is what people try first, and Chinese is scarce. Sources not listed are used once.
 REPEATS = {
@@ -57,16 +58,11 @@ def names_nobody(reply: str, common: set[str]) -> bool:
     )
 
 
-def capped(limit: int) -> Callable[[str], bool]:
-    """A filter that passes each reply at most `limit` times, whatever its case and punctuation."""
-    seen: Counter[str] = Counter()
-
-    def passes(reply: str) -> bool:
-        key = " ".join(words(reply))
-        seen[key] += 1
-        return seen[key] <= limit
-
-    return passes
+def capped(dialogues: list[Dialogue]) -> list[Dialogue]:
+    """Each reply is learned at most REPLY_CAP times, whatever its case and punctuation."""
+    keys = (" ".join(words(reply)) for dialogue in dialogues for reply in dialogue.replies)
+    passes = iter(within_cap(exact_prints(keys), REPLY_CAP))
+    return [d for d in (d.keeping(lambda _: next(passes)) for d in dialogues) if d.learn]
 
 
 def mix(sources: dict[str, list[Dialogue]]) -> tuple[list[Dialogue], list[Dialogue]]:
@@ -79,8 +75,7 @@ def mix(sources: dict[str, list[Dialogue]]) -> tuple[list[Dialogue], list[Dialog
         if name == REAL_PEOPLE:
             kept = [d.keeping(lambda reply: names_nobody(reply, common)) for d in kept]
         random.Random(0).shuffle(kept)
-        under_cap = capped(REPLY_CAP)
-        kept = [d for d in (d.keeping(under_cap) for d in kept) if d.learn]
+        kept = capped(kept)
         wanted = min(VALID_PAIRS, VALID_SHARE * sum(len(d.learn) for d in kept))
         while wanted > 0:
             valid.append(kept.pop())

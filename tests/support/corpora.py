@@ -1,0 +1,33 @@
+"""Writes corpus files into the test's folder, and reads them back."""
+
+import json
+from pathlib import Path
+
+from training.dialogues import read_dialogues
+from training.prepare.collect import Options
+from training.prepare.run import prepare
+
+
+def write(texts, encoding="utf-8"):
+    for name, text in texts.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes(text.encode(encoding))
+    return list(texts)
+
+
+def read(*names, **options):
+    """Every dialogue as `prepare` cleans it, before any is dropped or held out; and the report."""
+    report = prepare([Path(n) for n in names], Path("out"), Options(**options), (), True)
+    return read_dialogues(Path("out/train.jsonl")), report
+
+
+def turns(*names, **options):
+    return [list(dialogue.turns) for dialogue in read(*names, **options)[0]]
+
+
+def pairs(*names, **options):
+    return [(d.turns[i - 1], d.turns[i]) for d in read(*names, **options)[0] for i in d.learn]
+
+
+def dumps(*rows, **options):
+    return "".join(json.dumps(row, ensure_ascii=False, **options) + "\n" for row in rows)

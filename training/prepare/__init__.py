@@ -1,0 +1,1 @@
+"""From corpus files in any format to a prepared folder."""
