@@ -135,6 +135,7 @@ def test_cornell_as_it_is_published(given):
             {"x.txt": 'I ’ m " out " .__eou__ It costs $ 5 , sir.Sorry ! __eou__'},
             ['I\'m "out".', "It costs $5, sir. Sorry!"],
         ),
+        ({"x.vtt": "WEBVTT\n\n00:01.000 --> 00:02.000\n-好 -Q&amp;A"}, ["好", "Q&A"]),
         ({"x.yml": "conversations:\n- [10:30, yes]"}, ["10:30", "yes"]),
         ({"x.tsv": '"Hi," he said\t"Bye'}, ['"Hi," he said', '"Bye']),
         ({"x.csv": 'User,Bot\n"Two\nlines","A ""b"""'}, ["Two lines", 'A "b"']),
@@ -168,6 +169,13 @@ def test_a_broken_row_is_located_and_costs_only_itself(name, text, places):
     write({name: text})
     assert pairs(name) == [("a", "b"), ("c", "d")]
     assert [row.place for row in read(name)[1].broken] == places
+
+
+def test_a_cue_with_broken_times_is_not_taken_for_speech():
+    cues = [f"{i}\n0:00:0{i},000 --> 0:00:0{i},900\n{text}.\n\n" for i, text in enumerate("ABXYCD")]
+    write({"x.srt": "".join(cues).replace("03,000", "0x")})
+    assert pairs("x.srt") == [("A.", "B."), ("C.", "D.")]
+    assert read("x.srt")[1].broken[0].place == "after 0:00:02"
 
 
 def test_a_bad_byte_costs_only_its_turn():

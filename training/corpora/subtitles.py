@@ -1,18 +1,19 @@
 """Subtitles (SRT, ASS, SSA, WebVTT). They name no speakers, so each sentence is taken as a turn."""
 
+import html
 import re
 from collections.abc import Iterator
 
 from engine.errors import BackchatError
-from training.corpora.source import Item, Skipped, Source
+from training.corpora.source import Broken, Item, Skipped, Source
 from training.dialogues import Dialogue
 
 PAUSE_SECONDS = 5
 _TIMES = re.compile(r"^[\d:]+[,.]\d+ *--> *\d|^\[Script Info\]", re.MULTILINE)
 _NOT_SPOKEN = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|[♪♫][^♪♫]*[♪♫]?|<[^<>]*>")
-_NEW_SPEAKER = re.compile(
-    r"^\s*[-–](?!-)|(?<=[\s.?!。？！]) -(?=\s*\w)|(?<=[.?!]) - ", re.MULTILINE
-)
+_DASH_FIRST = re.compile(r"^[^\S\n]*[-–](?!-)", re.MULTILINE)
+_DASH_AFTER_SENTENCE = re.compile(r"(?<=[.?!。？！]) ?-(?!-)| -(?=[^\W\d])")
+_BAD_TIMES = re.compile(r"\d:\d\d\S* *-+> *\d")
 _NAME = re.compile(r"^[A-Z][A-Z .]+:")
 
 
@@ -35,16 +36,22 @@ def read(source: Source) -> Iterator[Item]:
     turns: list[str] = []
     end = 0
     for cue in sorted(cues.get_text_events()):
-        if not (spoken := _NOT_SPOKEN.sub("", cue.plaintext).strip()):
+        if _BAD_TIMES.search(cue.text):  # the library takes such a cue as text of the one before
+            place = f"after {pysubs2.time.ms_to_str(cue.start)}"
+            yield Broken(source.file.name, place, "a cue's times cannot be read")
+            turns.append("")
+            continue
+        if not (spoken := html.unescape(_NOT_SPOKEN.sub("", cue.plaintext)).strip()):
             yield Skipped("sounds and songs")
             continue
         if cue.start - end > 1000 * PAUSE_SECONDS:
             yield Dialogue.of(turns)
             turns = []
         end = cue.end
-        for place, part in enumerate(_NEW_SPEAKER.split(spoken)):
+        parts = [p for line in _DASH_FIRST.split(spoken) for p in _DASH_AFTER_SENTENCE.split(line)]
+        for index, part in enumerate(parts):
             if text := " ".join(_NAME.sub("", part.strip()).split()):
-                if place == 0 and turns and _continues(turns[-1], text):
+                if index == 0 and turns and turns[-1] and _continues(turns[-1], text):
                     turns[-1] += " " + text
                 else:
                     turns.append(text)
