@@ -67,10 +67,14 @@ def gather(
     speaker: str | None = None,
     format: str | None = None,
     encoding: str | None = None,
+    valid_share: float | None = None,
 ) -> Corpus:
     """Prepared folders are used as they are; anything else is prepared into `scratch`."""
     train, held = _Stream(), _Stream()
-    corpus, options = Corpus(train, held), Options(format, encoding, speaker)
+    corpus, options = (
+        Corpus(train, held),
+        Options(format, encoding, speaker, held_share=valid_share),
+    )
     raw: list[Path] = []
     raw_valid = (_own_split(valid, _VALID) or [valid]) if valid else []
     for path in paths:

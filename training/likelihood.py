@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from engine.model.seq2seq import Seq2Seq
 from engine.text.language import language_of
@@ -13,6 +14,13 @@ from training.pairs import Buckets, Pairs
 _BATCH = 64
 _LANGUAGE_SHARE = 0.02  # below this, a language's replies are strays and not worth a score
 _UNIGRAM_PAIRS = 200_000
+
+
+def unigram_log_p(train: Pairs, vocabulary: int) -> NDArray[np.float64]:
+    """How common each token is in the replies."""
+    seen = np.concatenate(train.sample(_UNIGRAM_PAIRS).replies())
+    counts = np.bincount(seen, minlength=vocabulary) + 0.1
+    return np.log(counts / counts.sum())
 
 
 class HeldOut:
@@ -49,7 +57,5 @@ class HeldOut:
 
     def unigram_perplexity(self, train: Pairs) -> float:
         """That of a model which knows only how common each token is in the training replies."""
-        seen = np.concatenate(train.sample(_UNIGRAM_PAIRS).replies())
-        counts = np.bincount(seen, minlength=len(self._tokenizer)) + 0.1
-        log_p = np.log(counts / counts.sum())
+        log_p = unigram_log_p(train, len(self._tokenizer))
         return round(math.exp(-log_p[np.concatenate(self.pairs.replies())].mean()), 4)

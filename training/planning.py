@@ -23,7 +23,8 @@ from engine.text.tokenizer import SPECIALS, Tokenizer
 from engine.text.vocabulary import VocabularyTokenizer, units
 from training.corpus import Corpus
 from training.dialogues import Dialogue
-from training.pairs import Encoder
+from training.likelihood import unigram_log_p
+from training.pairs import Encoder, Pairs
 from training.recipes import Sections, combine
 from training.recipes.automatic import SMALL_CORPUS, automatic
 from training.recipes.config import Recipe
@@ -219,5 +220,9 @@ class Planner:
             sources=corpus.sources,
             pairs=self._encode(run, corpus, tokenizer, recipe),
         )
+        if not parent:
+            # Starting from the tokens' frequencies saves a short run many of its steps.
+            frequencies = unigram_log_p(Pairs.open(run.train), len(tokenizer))
+            model.output_bias.data = torch.from_numpy(frequencies).float()
         run.write({"model": model.state_dict()})
         return recipe, provenance

@@ -164,7 +164,8 @@ class Trainer:
         progress.share = min(1.0, max(progress.steps / steps, progress.seconds / allowed))
         progress.finished = progress.share == 1
         affordable = sum(progress.validation_seconds) <= _VALIDATION_SHARE * budget * progress.share
-        due = progress.share * self._config.validations >= progress.next_validation and affordable
+        marks = self._config.validations
+        due = affordable and progress.next_validation <= progress.share * marks < marks - 0.5
         if due or progress.finished or progress.steps % _LOSS_STEPS == 0:
             self._read_losses()
         if due or progress.finished:

@@ -15,7 +15,8 @@ from engine.responder import Request, Responder, bare_replies
 from engine.text.blocklist import Blocklist
 from engine.text.subword import SubwordTokenizer
 from tests.support import toy
-from training.dialogues import Dialogue
+from tests.support.command import backchat
+from training.dialogues import Dialogue, write_dialogues
 from training.pairs import Encoder
 from training.recipes import SHIPPED, combine, read_recipe
 from training.recipes.automatic import automatic
@@ -155,3 +156,12 @@ def test_an_epoch_holds_each_pair_once_with_little_padding():
 def test_a_vocabulary_grows_to_hold_a_corpus_of_many_characters():
     characters = [chr(0x4E00 + n) for n in range(900)]
     assert len(SubwordTokenizer.train(characters * 3, 300).encode(characters[5])) == 1
+
+
+def test_a_recipe_sets_the_share_that_is_held_out(tmp_path):
+    write_dialogues(
+        tmp_path / "chat.jsonl", (Dialogue((f"Q{n}", f"A{n}"), (1,)) for n in range(200))
+    )
+    settings = [part for key in [*SMALL, "steps=1", "min_count=1"] for part in ("--set", key)]
+    result = backchat("train", "chat.jsonl", "--name", "b", "--recipe", "bahdanau", *settings)
+    assert "170 pairs to train on and 30 to validate on" in result.stdout

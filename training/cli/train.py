@@ -53,7 +53,8 @@ def train(
     from training.recipes.automatic import automatic
 
     sections = read_recipe(recipe or "default", overrides or [])
-    combine(automatic(1, False, False), sections)
+    # Combining it this early also finds a mistake in the recipe before the corpus is read.
+    valid_share = combine(automatic(1, False, False), sections).data.valid_share
 
     def corpus(scratch: Path) -> "Corpus":
         from training.corpus import gather
@@ -63,7 +64,7 @@ def train(
                 f"No run named {name!r} was interrupted; name the files to train on"
             )
         options = {"speaker": speaker, "format": corpus_format, "encoding": encoding}
-        return gather(data, scratch, valid=valid, **options)
+        return gather(data, scratch, valid=valid, valid_share=valid_share, **options)
 
     from engine.device import keep_freed_memory, pick_device
     from training import pipeline

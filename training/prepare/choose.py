@@ -42,7 +42,9 @@ def _overlapping(spool: Spool, alive: Mask) -> Mask:
     return result
 
 
-def split(spool: Spool, replies: Indexes, held_out: Sequence[int]) -> Fates:
+def split(
+    spool: Spool, replies: Indexes, held_out: Sequence[int], held_share: float | None
+) -> Fates:
     """Holds out whole dialogues at random, and first those that share nothing with another."""
     fates = np.zeros(len(spool.prints), np.uint8)
     fates[replies] = TRAIN
@@ -51,7 +53,8 @@ def split(spool: Spool, replies: Indexes, held_out: Sequence[int]) -> Fates:
     sizes = np.bincount(spool.dialogue_of(replies), minlength=len(spool.starts) - 1)
     order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
     order = order[np.argsort(_overlapping(spool, sizes > 0)[order], kind="stable")]
-    share, left = min(HELD_PAIRS, HELD_SHARE * len(replies)), len(replies)
+    left = len(replies)
+    share = held_share * left if held_share else min(HELD_PAIRS, HELD_SHARE * left)
     for fate in held_out:
         # Training needs some validation, however small the corpus; a test split can be empty.
         wanted = min(math.ceil(share) if fate == VALID else round(share), left - 1)

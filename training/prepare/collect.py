@@ -31,6 +31,8 @@ class Options:
     speaker: str | None = None
     keep_contacts: bool = False
     reply_cap: int | None = None
+    held_share: float | None = None
+    """The size of each held-out split, in place of 5% up to 2,000 pairs."""
 
 
 def _pieces(dialogue: Dialogue) -> Iterator[Dialogue]:

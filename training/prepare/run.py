@@ -61,7 +61,7 @@ def prepare(
                     raise no_replies_by(options.speaker, collector.speakers)
                 raise _nothing_left(report)
             replies = spool.replies if keep_repeats else thin(spool, report, options.reply_cap)
-            fates = split(spool, replies, held_out)
+            fates = split(spool, replies, held_out, options.held_share)
             spool.write(fates, {fate: stage / name for fate, name in _FILES.items()})
             for fate, name in _FILES.items():
                 report.pairs[Path(name).stem] = int(np.count_nonzero(fates == fate))
