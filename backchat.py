@@ -11,14 +11,11 @@ import typer
 import training.cli
 from engine.cli import Model, default_model, models, start
 from engine.errors import BackchatError
+from engine.extras import missing_extra
 
 if TYPE_CHECKING:
     from bots.platform import Platform
     from engine.settings import Settings
-
-_EXTRAS = {"telegram": "bots", "discord": "bots"} | dict.fromkeys(
-    ["torch", "numpy", "sentencepiece", "safetensors", "bm25s", "jieba", "yaml"], "model"
-)
 
 app = typer.Typer(
     help="A chat bot that you train and run yourself, in English and Chinese.",
@@ -105,12 +102,11 @@ def run() -> None:
 @app.command()
 def chat(model: Model = None) -> None:
     """Talk in the terminal. Nothing that is said is kept."""
-    from bots.console import USER, Console
+    from bots.console import Console, terminal_settings
 
     settings = start(quiet=True)
     name = default_model(settings) if model is None else model
-    own = settings.model_copy(update={"admins": frozenset([USER])})
-    _serve(own, [Console()], with_worker=True, terminal_model=name)
+    _serve(terminal_settings(settings), [Console()], with_worker=True, terminal_model=name)
 
 
 @app.command()
@@ -139,6 +135,24 @@ def worker() -> None:
     _serve(_over_redis(start()), [], with_worker=True)
 
 
+@app.command()
+def doctor() -> None:
+    """Check the settings, tokens, store, device and checkpoints, and say how to mend each."""
+    import asyncio
+
+    from bots.checkup import CHECKS
+    from engine.doctor import examine
+
+    async def report() -> bool:
+        failed = False
+        async for subject, (grade, text) in examine(CHECKS):
+            typer.echo(f"{grade:5}{subject:11}{text}")
+            failed |= grade == "FAIL"
+        return failed
+
+    raise typer.Exit(int(asyncio.run(report())))
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -148,11 +162,7 @@ def main() -> None:
     except BackchatError as error:
         sys.exit(" ".join(str(error).splitlines()))
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
-            raise
-        sys.exit(
-            f'This needs {error.name}; in the checkout, run: pip install ".[{_EXTRAS[error.name]}]"'
-        )
+        sys.exit(missing_extra(error))
     except Exception:
         # Through the log, whose formatter blanks out tokens and passwords.
         logging.getLogger("backchat").exception("backchat stopped on an unexpected error")

@@ -9,14 +9,25 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 
-from bots.platform import Incoming, Platform, Receiver
+from bots.platform import Incoming, Platform, Receiver, Suggester
 from bots.text import parse_command
 from engine.messages import ChatKey, Reply
+from engine.settings import Settings
 from engine.text.files import standard_input
 
 CHAT = ChatKey("console", "0", "0")
 USER = "console:0"
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def terminal_settings(settings: Settings) -> Settings:
+    """The person at the terminal is an admin, whom no list or limit applies to.
+
+    They wait for each reply, so there are no bursts, and no queue or notice may get in between.
+    """
+    roomy = {name: Settings.model_fields[name].default for name in ("chat_queue", "bot_queue")}
+    own = {"admins": frozenset([USER]), "burst_seconds": 0, "takeover_seconds": 3600}
+    return settings.model_copy(update=roomy | own)
 
 
 async def _typed_lines() -> AsyncIterator[str]:
@@ -48,6 +59,7 @@ async def _piped_lines() -> AsyncIterator[str]:
 
 class Console(Platform):
     def __init__(self) -> None:
+        super().__init__()
         self._interactive = sys.stdin.isatty() and sys.stdout.isatty()
         self._replies: asyncio.Queue[str] = asyncio.Queue()
         self._numbers = itertools.count()
@@ -57,7 +69,7 @@ class Console(Platform):
     async def connect(self) -> AsyncIterator[str]:
         yield CHAT.account
 
-    async def listen(self, receive: Receiver) -> None:
+    async def listen(self, receive: Receiver, suggest: Suggester) -> None:
         """Returns at the end of the input."""
         async for line in self._lines():
             command, text = parse_command(line)

@@ -1,101 +1,130 @@
-"""Decides what each incoming message is for, and stores it."""
+"""Decides what each incoming event is for, and stores it."""
 
-import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from bots.commands import COMMANDS, Commands
+from bots.access import Standing, standings
+from bots.bot import Bot
+from bots.commands.runner import Runner
+from bots.commands.table import COMMANDS
+from bots.languages import Languages
+from bots.limits import RateLimiter, Spells
 from bots.locales import say
-from bots.platform import Incoming
-from engine.messages import Message, Record
-from engine.store.base import Store
-from engine.text.language import language_of
-
-MAX_CHARACTERS = 4096
-"""A longer message keeps its end; no model reads more than that."""
-_BUSY_NOTICE_SECONDS = 60
+from bots.platform import Event, Incoming, Moved, Removed
+from bots.triggers import should_answer, to_message
+from engine.messages import Message
 
 
-class Order(Record):
-    """A slow command, stored until it has run so that a crash cannot lose it."""
-
-    command: str
+class Talk(NamedTuple):
+    incoming: Incoming
     message: Message
+    too_fast: bool
 
 
-def should_answer(incoming: Incoming) -> bool:
-    return incoming.direct or incoming.addressed or incoming.command in COMMANDS
+def _is_order(incoming: Incoming) -> bool:
+    command = COMMANDS.get(incoming.command or "")
+    return bool(command and command.handler)
 
 
-def to_message(incoming: Incoming, now: float) -> Message:
-    # JSON can carry half of a surrogate pair, which no store could write.
-    text = incoming.text.strip()[-MAX_CHARACTERS:].encode(errors="replace").decode()
-    written_in = language_of(text) if incoming.command in (None, "chat") else None
-    return Message(
-        chat=incoming.chat,
-        id=incoming.id,
-        author=incoming.author,
-        text=text,
-        at=now,
-        language=written_in or incoming.language or "en",
-        route=incoming.route,
-    )
+def _stretches(events: Sequence[Event]) -> Iterator[list[Incoming] | Moved | Removed]:
+    """Messages that can be judged together. A command ends a stretch: it may change the rules."""
+    stretch: list[Incoming] = []
+    for event in events:
+        if isinstance(event, Incoming):
+            stretch.append(event)
+        if stretch and (not isinstance(event, Incoming) or _is_order(event)):
+            yield stretch
+            stretch = []
+        if not isinstance(event, Incoming):
+            yield event
+    if stretch:
+        yield stretch
 
 
 class Intake:
-    def __init__(self, store: Store, commands: Commands, account: str) -> None:
-        self._store, self._commands = store, commands
-        self._orders, self._ordered = f"orders:{account}", asyncio.Event()
+    def __init__(self, bot: Bot, runner: Runner) -> None:
+        self._bot, self._runner = bot, runner
+        self._limiter, self._spells, self._languages = RateLimiter(), Spells(), Languages()
+        self._talk: list[Talk] = []
 
-    async def receive(self, batch: Sequence[Incoming]) -> None:
+    async def receive(self, events: Sequence[Event]) -> None:
         """Once this returns, nothing of the batch can be lost. A repeat has no further effect."""
-        talk: list[Message] = []
-        for incoming in filter(should_answer, batch):
-            message = to_message(incoming, time.time())
-            if incoming.command in (None, "chat") and message.text:
-                talk.append(message)
+        for step in _stretches(events):
+            if isinstance(step, Moved):
+                await self._bot.rooms.move(step.old, step.new)
+            elif isinstance(step, Removed):
+                await self._bot.rooms.remove(step.scope)
             else:
-                await self._queue(talk)  # first, because /reset applies to what came before it
-                talk = []
-                await self._obey(incoming.command, message)
-        await self._queue(talk)
+                await self._judge(step)
 
-    async def _queue(self, messages: list[Message]) -> None:
-        verdicts = await self._store.accept(messages) if messages else []
-        refused = {m.chat: m for m, v in zip(messages, verdicts, strict=True) if v == "busy"}
-        for message in refused.values():
-            # Notices of the same minute share an id, so the store keeps only the first.
-            once = message.model_copy(
-                update={"id": f"busy{message.at // _BUSY_NOTICE_SECONDS:.0f}"}
-            )
-            await self._tell(once, say(message.language, "busy"))
-
-    async def _obey(self, name: str | None, message: Message) -> None:
-        if await self._store.seen(message.chat, message.id):
+    async def _judge(self, batch: list[Incoming]) -> None:
+        bot, chance = self._bot, self._bot.settings.interject_chance
+        chosen = await bot.rooms.preferences([incoming.chat.room for incoming in batch])
+        batch = [i for i in batch if should_answer(i, chosen[i.chat.room].trigger, chance)]
+        if not (batch := self._without_rest_of_albums(batch)):
             return
-        if name is None or name == "chat":
-            await self._tell(message, say(message.language, "no_text"))
-        elif name not in COMMANDS:
-            await self._tell(message, say(message.language, "unknown_command"))
-        elif COMMANDS[name].slow and self._commands.permits(COMMANDS[name], message.author):
-            order = Order(command=name, message=message).model_dump_json()
-            await self._store.swap(self._orders, f"{message.chat} {message.id}", None, order)
-            self._ordered.set()
+        self._talk = []
+        judged = await standings(bot.store, bot.settings, batch)
+        for incoming, standing in zip(batch, judged, strict=True):
+            language = self._languages.of(incoming)
+            message = to_message(incoming, chosen[incoming.chat.room], language, time.time())
+            await self._handle(incoming, message, standing)
+        await self._queue()
+
+    def _without_rest_of_albums(self, batch: list[Incoming]) -> list[Incoming]:
+        """An album comes as one message for each picture, and counts as its captions or as one."""
+        now = time.monotonic()
+        for incoming in batch:
+            if incoming.album and incoming.text:
+                self._spells.begins(incoming.album, now)
+        return [i for i in batch if not i.album or i.text or self._spells.begins(i.album, now)]
+
+    async def _handle(self, incoming: Incoming, message: Message, standing: Standing) -> None:
+        command = COMMANDS.get(incoming.command or "")
+        is_talk = message.retry or bool(message.text and incoming.command in (None, "chat"))
+        if standing != "welcome" and not (command and command.right == "anyone"):
+            if standing == "unlisted":
+                await self._tell_once(incoming, message, "unlisted")
+            else:
+                self._bot.platform.dismiss(incoming)
+        elif not self._is_in_time(message, is_talk):
+            self._talk.append(Talk(incoming, message, too_fast=True))
+        elif is_talk:
+            self._talk.append(Talk(incoming, message, too_fast=False))
         else:
-            await self._tell(message, await self._commands.run(COMMANDS[name], message))
+            await self._queue()  # first, because /reset applies to what came before it
+            if command and command.handler:
+                await self._runner.obey(command, incoming, message)
+            elif incoming.command and not command:
+                await self._tell(message, "unknown_command")
+            else:
+                await self._tell(message, "withheld" if incoming.withheld else "no_text")
 
-    async def _tell(self, message: Message, text: str) -> None:
-        await self._store.post(message.reply(text, time.time()))
+    def _is_in_time(self, message: Message, is_talk: bool) -> bool:
+        settings = self._bot.settings
+        if is_talk:
+            rates = {message.author: settings.user_rate, message.chat.room: settings.chat_rate}
+        else:  # apart from talk, so that no flood of that keeps anyone from /forget
+            rates = {f"{message.author} commands": settings.user_rate}
+        return message.author in settings.admins or self._limiter.admit(rates, time.monotonic())
 
-    async def run_orders(self) -> None:
-        """Run the slow commands in their order, starting with any that a crash left behind."""
-        while True:
-            self._ordered.clear()
-            stored = await self._store.read(self._orders)
-            orders = {key: Order.model_validate_json(order) for key, order in stored.items()}
-            for key, order in sorted(orders.items(), key=lambda item: item[1].message.at):
-                if not await self._store.seen(order.message.chat, order.message.id):
-                    result = await self._commands.run(COMMANDS[order.command], order.message)
-                    await self._tell(order.message, result)
-                await self._store.put(self._orders, key, None)
-            await self._ordered.wait()
+    async def _queue(self) -> None:
+        talk, self._talk = self._talk, []
+        if not talk:
+            return
+        refused = {index for index, item in enumerate(talk) if item.too_fast}
+        verdicts = await self._bot.store.accept([item.message for item in talk], refused)
+        for (incoming, message, too_fast), verdict in zip(talk, verdicts, strict=True):
+            if verdict == "busy":
+                await self._tell_once(incoming, message, "too_fast" if too_fast else "busy")
+
+    async def _tell_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
+        spell = (message.chat.room, phrase == "unlisted")
+        if not message.uninvited and self._spells.begins(spell, time.monotonic()):
+            await self._tell(message.aside(phrase), phrase)
+        else:
+            self._bot.platform.dismiss(incoming)
+
+    async def _tell(self, message: Message, phrase: str) -> None:
+        await self._bot.store.post(message.reply(say(message.language, phrase), time.time()))

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
+from bots.health import Health
 from engine.messages import ChatKey, Reply
 from engine.text.language import Language
 
 
 @dataclass(frozen=True)
 class Incoming:
-    """A person's message. Adapters drop edits, bots, webhooks and service messages."""
+    """A person's message or button press. Adapters drop edits, bots and webhooks."""
 
     chat: ChatKey
     id: str
@@ -27,10 +28,37 @@ class Incoming:
     language: Language | None = None
     """The language of the user's app, where the platform tells."""
     route: str = ""
+    withheld: bool = False
+    """It has a text, which the platform does not show to the bot."""
+    album: str | None = None
+    """Shared by the pictures that were sent together."""
+    quoted_author: str | None = None
+    memberships: frozenset[str] = frozenset()
+    """The author's roles and the chat's server, as the allow and block lists name them."""
+    manager: bool = False
+    """The event itself shows that the author is one of the group's admins."""
 
 
-Receiver = Callable[[Sequence[Incoming]], Awaitable[None]]
-"""Takes messages in their order, and returns once they are stored. One call at a time."""
+@dataclass(frozen=True)
+class Removed:
+    """The bot has lost a room or a place, by being removed or because it was deleted."""
+
+    scope: str
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A room has a new id."""
+
+    old: str
+    new: str
+
+
+Event = Incoming | Removed | Moved
+Receiver = Callable[[Sequence[Event]], Awaitable[None]]
+"""Takes events in their order, and returns once they are stored. One call at a time."""
+Suggester = Callable[[Incoming], Awaitable[list[str]]]
+"""Completes the argument of a command that is still being typed."""
 
 
 class SendLater(Exception):
@@ -42,6 +70,14 @@ class SendLater(Exception):
         self.seconds = seconds
 
 
+class SendElsewhere(Exception):
+    """The chat's room has moved."""
+
+    def __init__(self, room: str) -> None:
+        super().__init__(room)
+        self.room = room
+
+
 class Undeliverable(Exception):
     """The platform will never take this reply. The reason holds no message text."""
 
@@ -49,23 +85,42 @@ class Undeliverable(Exception):
 class Platform(ABC):
     sends_per_second: float = float("inf")
     """The platform's limit over all chats."""
+    deafness: str | None = None
+    """Once connected: if the bot cannot hear all of a group, the phrase that says what to do."""
+
+    def __init__(self) -> None:
+        self.health = Health()
 
     @abstractmethod
     def connect(self) -> AbstractAsyncContextManager[str]:
         """Log in, and give the account (`platform:bot id`). A bad token is a BackchatError."""
 
     @abstractmethod
-    async def listen(self, receive: Receiver) -> None:
-        """Pass messages on until cancelled, outlasting network faults."""
+    async def listen(self, receive: Receiver, suggest: Suggester) -> None:
+        """Pass events on until cancelled, outlasting network faults."""
 
     @abstractmethod
     async def send(self, reply: Reply, text: str, part: int) -> None:
-        """Send one of `render`'s parts, or raise SendLater or Undeliverable."""
+        """Send one of `render`'s parts, or raise SendLater, SendElsewhere or Undeliverable."""
 
     def render(self, text: str) -> list[str]:
         """The text as messages that fit, ping nobody and format nothing."""
         return [text]
 
+    def lane(self, chat: ChatKey) -> str:
+        """Chats of one lane share a limit of the platform's, so they take turns to be sent to."""
+        return chat.place
+
     def gap(self, chat: ChatKey) -> float:
-        """Seconds to leave between two sends to this chat."""
+        """Seconds to leave between two sends in this chat's lane."""
         return 0.0
+
+    async def manages(self, incoming: Incoming) -> bool:
+        """Whether the author is one of the group's own admins."""
+        return incoming.manager
+
+    async def show_typing(self, chat: ChatKey) -> None:  # noqa: B027
+        """Show for some seconds that an answer is coming. A failure is ignored."""
+
+    def dismiss(self, incoming: Incoming) -> None:  # noqa: B027
+        """Take back any sign that this will be answered."""

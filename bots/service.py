@@ -2,51 +2,53 @@
 
 import asyncio
 import logging
-import uuid
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
-from bots.commands import Commands
+from bots.attendant import Attendant
+from bots.bot import Bot
+from bots.commands.runner import Runner
 from bots.delivery import Delivery
 from bots.intake import Intake
+from bots.lease import Lease
+from bots.locales import say
 from bots.platform import Platform
 from engine.lifecycle import race
 from engine.settings import Settings
 from engine.store.base import Store
 from engine.switch import Switchboard
 
-_LEASES = "leases"
-_DRAIN_SECONDS = 5.0
+DRAIN_SECONDS = 5.0
 log = logging.getLogger(__name__)
 
 
-class Lease:
-    """The right to receive and send for an account, which one process holds at a time."""
+async def _drained(bot: Bot) -> None:
+    """Return when every reply has gone out, and no worker is about to add one."""
+    while True:
+        # Asked first, because a worker that is leaving commits before its heartbeat ends.
+        workers = await bot.switchboard.workers()
+        waiting, unsent = await bot.store.depth(bot.account)
+        if not unsent and not (waiting and workers):
+            return
+        await asyncio.sleep(0.02)
 
-    def __init__(self, store: Store, account: str, seconds: float) -> None:
-        self._store, self._account, self._seconds = store, account, seconds
-        self._owner = uuid.uuid4().hex
 
-    async def _take(self) -> bool:
-        return await self._store.swap(_LEASES, self._account, None, self._owner, self._seconds)
+async def _receive_and_send(bot: Bot, stop: asyncio.Event) -> None:
+    runner = Runner(bot)
 
-    async def acquire(self) -> None:
-        if not await self._take():
-            log.info(
-                "Another process serves %s, or did until just now; waiting for it", self._account
-            )
-            while not await self._take():  # noqa: ASYNC110 (the holder is another process)
-                await asyncio.sleep(0.25)
+    async def receive_then_drain() -> None:
+        await race(
+            bot.platform.listen(Intake(bot, runner).receive, runner.suggest),
+            runner.run_orders(),
+            Attendant(bot).run(),
+            bot.store.keep_swept(),
+            stop.wait(),
+        )
+        stop.set()
+        await race(_drained(bot), asyncio.sleep(DRAIN_SECONDS))
 
-    async def keep(self) -> None:
-        """Returns when another process has taken over."""
-        while await self._take():  # noqa: ASYNC110
-            await asyncio.sleep(self._seconds / 5)
-        log.warning("Another process has taken over %s", self._account)
-
-    async def release(self) -> None:
-        with suppress(TimeoutError):  # with the store away, the lease simply runs out
-            async with asyncio.timeout(1):
-                await self._store.swap(_LEASES, self._account, self._owner, None)
+    if bot.platform.deafness and await bot.rooms.need_every_message(bot.account):
+        log.warning("%s", say("en", bot.platform.deafness))
+    await race(receive_then_drain(), Delivery(bot).run())
 
 
 async def serve(
@@ -56,19 +58,7 @@ async def serve(
     settings: Settings,
     stop: asyncio.Event,
 ) -> None:
-    """Serve until `stop` is set, then send what is ready and return."""
-
-    async def receive_and_send(account: str) -> None:
-        intake = Intake(store, Commands(store, switchboard, settings), account)
-        delivery = Delivery(store, platform, account, settings)
-
-        async def receive_then_drain() -> None:
-            await race(platform.listen(intake.receive), intake.run_orders(), stop.wait())
-            stop.set()
-            delivery.drain()
-            await asyncio.sleep(_DRAIN_SECONDS)
-
-        await race(receive_then_drain(), delivery.run())
+    """Serve until `stop` is set, then send what is left, for a few seconds at most."""
 
     async with AsyncExitStack() as connection:
         accounts = []
@@ -78,9 +68,10 @@ async def serve(
 
         await race(log_in(), stop.wait())  # a login waits for as long as the network is away
         for account in accounts:
+            bot = Bot(platform, account, store, switchboard, settings)
             lease = Lease(store, account, settings.takeover_seconds)
             connection.push_async_callback(lease.release)
             while not stop.is_set():
                 await race(lease.acquire(), stop.wait())
                 if not stop.is_set():
-                    await race(receive_and_send(account), lease.keep())
+                    await race(_receive_and_send(bot, stop), lease.keep())

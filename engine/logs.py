@@ -8,6 +8,12 @@ from engine.settings import Settings
 _OURS = ("backchat", "bots", "engine", "training")
 
 
+def redact(text: str, secrets: Sequence[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[secret]")
+    return text
+
+
 class RedactingFormatter(logging.Formatter):
     """Works on the finished text, because libraries put tokens in URLs and in tracebacks."""
 
@@ -16,10 +22,7 @@ class RedactingFormatter(logging.Formatter):
         self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
-        text = super().format(record)
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        return redact(super().format(record), self._secrets)
 
 
 def set_up_logging(settings: Settings, quiet: bool = False) -> None:

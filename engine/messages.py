@@ -1,7 +1,7 @@
 """What travels between the bots and the workers. The store keeps these as JSON."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,7 +10,7 @@ from engine.text.language import Language
 Outcome = Literal["answered", "busy", "expired", "erased", "undeliverable"]
 """Every message ends as exactly one of these, and the store counts each."""
 
-Notice = Literal["expired", "failed"]
+Notice = Literal["expired", "failed", "nothing_to_retry", "no_other_answer"]
 """Something that a worker has to tell a user; the bot puts it into words."""
 
 
@@ -21,6 +21,8 @@ class ChatKey(NamedTuple):
     bot: str
     chat: str
     topic: str = ""
+    member: str = ""
+    """Set where each member of a group has a history of their own."""
 
     @classmethod
     def parse(cls, key: str) -> "ChatKey":
@@ -39,6 +41,11 @@ class ChatKey(NamedTuple):
         """The chat with all of its topics or threads, which share their settings."""
         return f"{self.platform}:{self.bot}:{self.chat}"
 
+    @property
+    def place(self) -> str:
+        """Where its messages appear, which all members share."""
+        return f"{self.room}:{self.topic}"
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -47,7 +54,7 @@ class Record(BaseModel):
 class Envelope(Record):
     chat: ChatKey
     id: str
-    """Unique within the chat. A reply has the id of the last message that it answers."""
+    """Unique within the room. A reply has the id of the last message that it answers."""
     author: str
     """`platform:id` of the person who wrote the message, or whom the reply is for."""
     text: str
@@ -55,13 +62,31 @@ class Envelope(Record):
     language: Language = "en"
     route: str = ""
     """What else the adapter needs to reply, such as the message to quote. Opaque to others."""
+    uninvited: bool = False
+    """The bot chose to join in, so nobody is waiting for an answer or for an excuse."""
+
+    @classmethod
+    def stored(cls, chat: str, payload: str) -> Self:
+        """A record that is kept under `chat`, which differs from its own once a group has moved."""
+        record = cls.model_validate_json(payload)
+        if str(record.chat) == chat:
+            return record
+        return record.model_copy(update={"chat": ChatKey.parse(chat)})
 
 
 class Message(Envelope):
     """Something that a user said to the bot."""
 
+    retry: bool = False
+    """It has no text, and asks for another answer to its author's last exchange."""
+
+    def aside(self, subject: str) -> Self:
+        """The message under another id, for a notice that is not its answer."""
+        return self.model_copy(update={"id": f"{self.id}-{subject}"})
+
     def reply(self, text: str, at: float, covers: int = 0, notice: Notice | None = None) -> "Reply":
-        return Reply(**{**dict(self), "text": text, "at": at}, covers=covers, notice=notice)
+        fields = {**dict(self), "text": text, "at": at, "asked_at": self.at}
+        return Reply(**fields, covers=covers, notice=notice)
 
 
 class Reply(Envelope):
@@ -70,6 +95,9 @@ class Reply(Envelope):
     covers: int = 0
     """How many messages it answers; none, for a notice or a command's result."""
     notice: Notice | None = None
+    asked_at: float = 0
+    buttons: dict[str, str] = {}
+    """Labels, and the command that each stands for."""
 
 
 class Exchange(Record):
@@ -105,3 +133,5 @@ class Commit:
     exchange: Exchange | None = None
     outcome: Outcome | None = None
     """Set when the messages end here; otherwise the reply's delivery decides."""
+    replaces: Exchange | None = None
+    """Leaves the history as `exchange` enters it."""

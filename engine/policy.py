@@ -7,24 +7,72 @@ from engine.messages import Commit, Exchange, Job, Message, Notice, Outcome
 
 CAUTIOUS_ATTEMPT, LAST_ATTEMPT = 3, 8
 """A job whose workers keep dying may be the cause: it is first answered alone, then given up."""
+_FRAGMENT_CHARACTERS = 40
+_FULL_STOPS = tuple(".?!。？！")
+_LONGEST_BURST = 4  # pauses, so that someone who keeps typing is still answered
 
 
 def burst(job: Job) -> list[Message]:
     """The oldest waiting messages of one person, which get one answer together."""
     first = job.messages[0]
-    return list(takewhile(lambda m: m.author == first.author, job.messages))
+    if first.retry:
+        return [first]
+    return list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
 
 
-def turns(job: Job, since: float) -> list[str]:
-    """The history after `since`, then the burst as one turn."""
-    earlier = [turn for e in job.history if e.at > since for turn in (e.said, e.reply)]
-    return [*earlier, _joined(burst(job))]
+def patience(job: Job, now: float, pause: float) -> float:
+    """How long to wait for more, because the last message looks like the start of a thought."""
+    first, last = job.messages[0], job.messages[-1]
+    finished = (
+        last.retry or len(last.text) > _FRAGMENT_CHARACTERS or last.text.endswith(_FULL_STOPS)
+    )
+    if finished or burst(job) != job.messages:
+        return 0
+    left = min(last.at + pause, first.at + _LONGEST_BURST * pause) - now
+    return left if 0 < left <= 2 * pause else 0  # any more, and the bot's clock is ahead of ours
+
+
+def remembered(job: Job, since: float, silence: float) -> list[Exchange]:
+    """The history after `since` and after the last long silence."""
+    kept: list[Exchange] = []
+    following = job.messages[0].at
+    for exchange in reversed(job.history):
+        if exchange.at <= since or following - exchange.at > silence:
+            break
+        kept.append(exchange)
+        following = exchange.at
+    return kept[::-1]
+
+
+def retried(job: Job) -> Exchange | None:
+    """The exchange that the job is to replace."""
+    first = job.messages[0]
+    own = (exchange for exchange in reversed(job.history) if exchange.author == first.author)
+    return next(own, None) if first.retry else None
+
+
+def question(job: Job) -> list[str]:
+    """The texts that are to be answered."""
+    old = retried(job)
+    return [old.said] if old else [message.text for message in burst(job)]
+
+
+def turns(job: Job) -> list[str]:
+    """The history, then the question as one turn."""
+    history = job.history
+    if old := retried(job):
+        # The guards refuse a reply that is among the turns, and the model heeds the first least.
+        history = [old, *history[: history.index(old)]]
+    return [*(turn for e in history for turn in (e.said, e.reply)), " ".join(question(job))]
 
 
 def answered(job: Job, text: str, now: float) -> Commit:
-    messages = burst(job)
-    exchange = Exchange(author=messages[0].author, said=_joined(messages), reply=text, at=now)
-    return Commit(job.ticket, len(messages), messages[-1].reply(text, now, len(messages)), exchange)
+    messages, old = burst(job), retried(job)
+    if old and old.reply == text:  # the answer book has only one answer
+        return _excused(job, "no_other_answer", now)
+    exchange = Exchange(author=messages[0].author, said=" ".join(question(job)), reply=text, at=now)
+    reply = messages[-1].reply(text, now, len(messages))
+    return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
 
 
 def failed(job: Job, now: float) -> Commit:
@@ -32,10 +80,16 @@ def failed(job: Job, now: float) -> Commit:
 
 
 def given_up(job: Job, now: float, deadline_seconds: float) -> Commit | None:
-    """The commit of a job that is not to be answered."""
+    """The commit of a job that the model is not to see."""
     if stale := list(takewhile(lambda m: now - m.at > deadline_seconds, job.messages)):
         return _ended(job, stale, "expired", "expired", now)
+    if job.messages[0].retry and not retried(job):
+        return _excused(job, "nothing_to_retry", now)
     return failed(job, now) if job.attempt > LAST_ATTEMPT else None
+
+
+def _excused(job: Job, notice: Notice, now: float) -> Commit:
+    return Commit(job.ticket, 1, job.messages[0].reply("", now, 1, notice))
 
 
 def _ended(
@@ -43,7 +97,3 @@ def _ended(
 ) -> Commit:
     reply = messages[-1].reply("", now, notice=notice)
     return Commit(job.ticket, len(messages), reply, outcome=outcome)
-
-
-def _joined(messages: Sequence[Message]) -> str:
-    return " ".join(message.text for message in messages)

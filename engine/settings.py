@@ -6,11 +6,18 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import platformdirs
 from dotenv.parser import parse_stream
-from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from engine.decoding.options import Options
@@ -19,6 +26,11 @@ from engine.text.files import read_text
 
 PREFIX = "BACKCHAT_"
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Ids = Annotated[frozenset[str], NoDecode]
+Trigger = Literal["mention", "all", "sometimes"]
+Memory = Literal["shared", "member"]
+LISTABLE = re.compile(r"(telegram|discord):([0-9]+:)?-?[0-9]+|discord:(role|server):[0-9]+")
+"""What an allow or block list can name: a person, a chat, a role or a server."""
 
 
 class Settings(BaseSettings, Options):
@@ -31,10 +43,28 @@ class Settings(BaseSettings, Options):
 
     telegram_token: SecretStr | None = None
     telegram_api_url: str = "https://api.telegram.org"
+    telegram_proxy: SecretStr | None = None
+    telegram_webhook_url: str | None = None
+    telegram_webhook_secret: SecretStr | None = None
+    telegram_webhook_host: str = "127.0.0.1"
+    telegram_webhook_port: int = Field(default=8080, ge=1, le=65535)
     discord_token: SecretStr | None = None
     discord_api_url: str = "https://discord.com"
-    admins: Annotated[frozenset[str], NoDecode] = frozenset()
+    discord_proxy: SecretStr | None = None
+    discord_message_content: bool = False
     pacing: bool = True
+
+    admins: Ids = frozenset()
+    allow: Ids = frozenset()
+    block: Ids = frozenset()
+    user_rate: int = Field(default=30, ge=0)
+    chat_rate: int = Field(default=90, ge=0)
+
+    trigger: Trigger = "mention"
+    interject_chance: float = Field(default=0.05, ge=0, le=1)
+    memory: Memory = "shared"
+    burst_seconds: float = Field(default=1, ge=0, le=10)
+    silence_hours: float = Field(default=6, gt=0)
 
     answers: UserPath | None = None
     blocklist: UserPath | None = None
@@ -47,7 +77,7 @@ class Settings(BaseSettings, Options):
     deadline_seconds: float = Field(default=3600, gt=0)
     takeover_seconds: float = Field(default=15, ge=1, le=3600)
 
-    @field_validator("device", "log_level", "decode", mode="before")
+    @field_validator("device", "log_level", "decode", "trigger", "memory", mode="before")
     @classmethod
     def _ignore_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
@@ -64,7 +94,7 @@ class Settings(BaseSettings, Options):
     def _split_admins(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
-        entries = re.findall(r"[^\s,;，；]+", re.sub(r"\s*[:：]\s*", ":", value.lower()))
+        entries = split_ids(value)
         for number, entry in enumerate(entries, 1):
             if not re.fullmatch(r"(telegram|discord):[0-9]+", entry):
                 raise ValueError(
@@ -72,6 +102,48 @@ class Settings(BaseSettings, Options):
                     "(send /id to the bot)"
                 )
         return frozenset(entries)
+
+    @field_validator("allow", "block", mode="before")
+    @classmethod
+    def _split_list(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        entries = split_ids(value)
+        for number, entry in enumerate(entries, 1):
+            if not LISTABLE.fullmatch(entry):
+                raise ValueError(
+                    f"entry {number} is not a person or a chat as /id shows them, "
+                    "nor discord:role:1234 or discord:server:1234"
+                )
+        return frozenset(entries)
+
+    @field_validator("telegram_proxy", "discord_proxy")
+    @classmethod
+    def _check_proxy(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        socks = ("socks5", "socks5h") if info.field_name == "telegram_proxy" else ()
+        if value and not _is_url(value.get_secret_value(), ("http", *socks)):
+            other = " or socks5://127.0.0.1:1080" if socks else ""
+            raise ValueError(f"use an address such as http://127.0.0.1:7890{other}")
+        return value
+
+    @field_validator("telegram_webhook_url")
+    @classmethod
+    def _check_webhook_url(cls, value: str | None) -> str | None:
+        if value and not _is_url(value, ("http", "https")):
+            raise ValueError("use an address such as https://bot.example.org/telegram")
+        return value
+
+    @field_validator("telegram_webhook_secret")
+    @classmethod
+    def _check_secret(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        secret = value.get_secret_value() if value else ""
+        needed = secret or info.data.get("telegram_webhook_url")
+        if needed and not re.fullmatch(r"[\w-]{16,256}", secret, re.ASCII):
+            raise ValueError(
+                "a webhook needs a secret of 16 to 256 letters, digits, '-' or '_'; "
+                "make one with `openssl rand -hex 32`"
+            )
+        return value
 
     @field_validator("telegram_token", "discord_token")
     @classmethod
@@ -108,12 +180,22 @@ class Settings(BaseSettings, Options):
 
     def secrets(self) -> list[str]:
         """Texts that must never be shown or logged."""
-        found = [t.get_secret_value() for t in (self.telegram_token, self.discord_token) if t]
-        if self.redis_url:
-            url = self.redis_url.get_secret_value()
-            password = urlsplit(url).password or ""
-            found += [url, password, unquote(password)]
+        tokens = (self.telegram_token, self.discord_token, self.telegram_webhook_secret)
+        found = [token.get_secret_value() for token in tokens if token]
+        for address in filter(None, (self.redis_url, self.telegram_proxy, self.discord_proxy)):
+            url = urlsplit(address.get_secret_value())
+            password = url.password or ""
+            found += [address.get_secret_value(), password, unquote(password)]
+            found += parse_qs(url.query).get("password", [])
         return [secret for secret in found if secret]
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
+
+
+def split_ids(text: str) -> list[str]:
+    return re.findall(r"[^\s,;，；]+", re.sub(r"\s*[:：]\s*", ":", text.lower()))
 
 
 def _is_url(value: str, schemes: tuple[str, ...]) -> bool:

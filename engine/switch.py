@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Sequence
 
 from engine.checkpoints.catalog import STARTER, check_name
+from engine.checkpoints.runs import RunStatus
 from engine.errors import CheckpointError
 from engine.messages import ChatKey, Record
 from engine.store.base import Store
@@ -32,6 +33,7 @@ class ModelRef(Record):
 class Heartbeat(Record):
     device: str
     checkpoints: list[str]
+    training: tuple[RunStatus, ...] = ()
 
 
 class Finding(Record):
@@ -74,9 +76,12 @@ class Switchboard:
         default, pins = await self.default(), await self.pins([chat.room for chat in chats])
         return [pins.get(chat.room, default) for chat in chats]
 
+    async def workers(self) -> list[Heartbeat]:
+        return list(map(Heartbeat.model_validate_json, (await self._store.read(WORKERS)).values()))
+
     async def checkpoints(self) -> list[str]:
         """What the live workers can see, for hosts that have no models folder."""
-        beats = map(Heartbeat.model_validate_json, (await self._store.read(WORKERS)).values())
+        beats = await self.workers()
         return list(dict.fromkeys(name for beat in beats for name in beat.checkpoints))
 
     async def set_default(self, name: str) -> None:
@@ -124,6 +129,13 @@ class Switchboard:
         if not re.fullmatch(r"[a-z]+:\d+:-?\d+", room):
             raise CheckpointError("Name the chat as /id shows it there, like telegram:123:-456")
         await self._store.put(_ALLOWED, f"{room} {name}", sha256)
+
+    async def move(self, old: str, new: str) -> None:
+        """A group has a new id: its model follows it, with the right to use a private one."""
+        for key in await self._store.read(_ALLOWED):
+            if key.startswith(f"{old} "):
+                await self._store.rename(_ALLOWED, key, new + key.removeprefix(old))
+        await self._store.rename(_PINS, old, new)
 
     async def check_unused(self, name: str) -> None:
         if (await self.default()).name == name:

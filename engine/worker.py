@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 import traceback
@@ -10,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 from engine import policy
 from engine.answers.book import AnswerBook
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint
+from engine.checkpoints.runs import running
 from engine.device import pick_device
 from engine.errors import CheckpointError
 from engine.lifecycle import race
@@ -28,7 +31,6 @@ from engine.text.blocklist import Blocklist
 
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
 _PROBE_POLL_SECONDS = 0.2
-_SWEEP_SECONDS = 300.0
 _DRAIN_SECONDS = 10.0
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ class Worker:
         self.shelf = Shelf(Catalog(settings.models), pick_device(settings.device))
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
         self._thread = ThreadPoolExecutor(1, "model")
+        self._set_aside: list[tuple[float, Job]] = []
+        """Jobs whose writers may still be typing, and when to look at each again."""
 
     async def start(self, first_default: str | None = None) -> None:
         """Load and warm up the default model, so that a bad one is reported before any traffic."""
@@ -59,7 +63,7 @@ class Worker:
         await self._beat()
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Work until `stop` is set, then finish the batch in hand."""
+        """Work until `stop` is set, then answer one last batch."""
 
         async def overrun() -> None:
             await stop.wait()
@@ -70,7 +74,7 @@ class Worker:
                 self._work(stop),
                 self._keep_beating(),
                 self._answer_probes(),
-                self._sweep(),
+                self._store.keep_swept(),
                 overrun(),
             )
         finally:
@@ -80,15 +84,34 @@ class Worker:
 
     async def _work(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
-            jobs = await self._store.claim(self._settings.batch_size)
-            if not jobs:
-                await self._store.wait(WORK, _IDLE_SECONDS)
-                continue
-            await self._handle([job for job in jobs if job.attempt < policy.CAUTIOUS_ATTEMPT])
-            suspects = [job for job in jobs if job.attempt >= policy.CAUTIOUS_ATTEMPT]
-            # In a new order each time, so that the culprit does not always stand before the same.
-            for job in random.sample(suspects, len(suspects)):
-                await self._handle([job])
+            await self._hand_back(time.time())
+            if not await self._round(self._settings.burst_seconds):
+                pauses = (due - time.time() for due, _ in self._set_aside)
+                await self._store.wait(WORK, min([_IDLE_SECONDS, *pauses]))
+        await self._hand_back(math.inf)
+        await self._round(burst_seconds=0)
+
+    async def _hand_back(self, until: float) -> None:
+        if ripe := [job for due, job in self._set_aside if due <= until]:
+            self._set_aside = [(due, job) for due, job in self._set_aside if due > until]
+            await self._store.reissue(ripe)
+
+    async def _round(self, burst_seconds: float) -> bool:
+        """Claim a batch and deal with it. False if there was none."""
+        claimed = await self._store.claim(self._settings.batch_size)
+        now, silence = time.time(), self._settings.silence_hours * 3600
+        since, jobs = now - self._store.limits.history_seconds, []
+        for job in claimed:
+            if pause := policy.patience(job, now, burst_seconds):
+                self._set_aside.append((now + pause, job))
+            else:
+                jobs.append(replace(job, history=policy.remembered(job, since, silence)))
+        await self._handle([job for job in jobs if job.attempt < policy.CAUTIOUS_ATTEMPT])
+        suspects = [job for job in jobs if job.attempt >= policy.CAUTIOUS_ATTEMPT]
+        # In a new order each time, so that the culprit does not always stand before the same.
+        for job in random.sample(suspects, len(suspects)):
+            await self._handle([job])
+        return bool(claimed)
 
     async def _handle(self, jobs: Sequence[Job]) -> None:
         by_model: dict[ModelRef, list[Job]] = defaultdict(list)
@@ -102,11 +125,8 @@ class Worker:
             await self._answer(await self.shelf.get_or_starter(model), batch)
 
     async def _answer(self, checkpoint: Checkpoint, jobs: Sequence[Job]) -> None:
-        since, options = time.time() - self._store.limits.history_seconds, self._settings.options
-        requests = [
-            Request(policy.turns(job, since), options, burst=[m.text for m in policy.burst(job)])
-            for job in jobs
-        ]
+        options = self._settings.options
+        requests = [Request(policy.turns(job), options, burst=policy.question(job)) for job in jobs]
         loop = asyncio.get_running_loop()
         texts = await loop.run_in_executor(self._thread, self._respond, checkpoint, requests)
         now = time.time()
@@ -134,8 +154,10 @@ class Worker:
 
     async def _beat(self) -> None:
         names = await asyncio.to_thread(self.shelf.catalog.names)
-        beat = Heartbeat(device=str(self.shelf.device), checkpoints=names).model_dump_json()
-        await self._store.put(WORKERS, self._id, beat, self._settings.takeover_seconds)
+        runs = await asyncio.to_thread(running, self._settings.home)
+        beat = Heartbeat(device=str(self.shelf.device), checkpoints=names, training=tuple(runs))
+        seconds = self._settings.takeover_seconds
+        await self._store.put(WORKERS, self._id, beat.model_dump_json(), seconds)
 
     async def _keep_beating(self) -> None:
         while True:
@@ -151,8 +173,3 @@ class Worker:
                 await self._store.put(FINDINGS, f"{probe} {self._id}", finding, PROBE_SECONDS)
             answered = set(probes)
             await asyncio.sleep(_PROBE_POLL_SECONDS)
-
-    async def _sweep(self) -> None:
-        while True:
-            await self._store.sweep()
-            await asyncio.sleep(_SWEEP_SECONDS)

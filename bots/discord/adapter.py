@@ -1,26 +1,30 @@
 """Discord as a platform."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
+from typing import Any
 
 import discord
 
 from bots.discord import slash
-from bots.discord.client import Client, log_in
-from bots.discord.events import from_interaction, from_message
+from bots.discord.client import Client, log_in, needs_content
+from bots.discord.events import Origin, from_interaction, from_message, removals
 from bots.discord.gateway import Gateway
 from bots.discord.inbox import Inbox
 from bots.discord.markdown import escape
+from bots.discord.placeholders import Placeholders
 from bots.discord.sender import Sender
-from bots.platform import Platform, Receiver
+from bots.platform import Incoming, Platform, Receiver, Suggester
 from bots.text import split
 from engine.errors import BackchatError
 from engine.lifecycle import race
-from engine.messages import Reply
+from engine.messages import ChatKey, Reply
 from engine.settings import Settings
 
 _LONGEST_MESSAGE = 2000
+log = logging.getLogger(__name__)
 
 
 class Discord(Platform):
@@ -30,42 +34,61 @@ class Discord(Platform):
     _sender: Sender
 
     def __init__(self, settings: Settings) -> None:
+        super().__init__()
         if settings.discord_token is None:
             raise BackchatError(
-                "Set BACKCHAT_DISCORD_TOKEN to the token from the Bot page "
-                "of the Discord Developer Portal"
+                "Set BACKCHAT_DISCORD_TOKEN to the token from the Bot page of the Developer Portal"
             )
-        self._token, self._origin = settings.discord_token, settings.discord_api_url
-        self._placeholders = slash.Placeholders()
+        self._settings, self._placeholders = settings, Placeholders()
+        self._background: set[asyncio.Task[None]] = set()
+        self.deafness = None if needs_content(settings) else "no_content_intent"
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:
-        async with await log_in(self._origin, self._token.get_secret_value()) as self._client:
+        async with await log_in(self._settings) as self._client:
             self._sender = Sender(self._client, self._placeholders)
+            user, invite = self._client.user, self._client.invite
+            log.info("Connected to Discord as %s; add it to a server with %s", user, invite)
             # In the background, because messages are missed for as long as the gateway waits.
-            syncing = asyncio.create_task(slash.sync(self._client))
+            self._start(slash.sync(self._client))
             try:
                 yield f"discord:{self._client.bot_id}"
             finally:
-                syncing.cancel()
-                await asyncio.gather(syncing, self._placeholders.aclose(), return_exceptions=True)
+                running = [task for task in self._background if task.cancel()]
+                await asyncio.gather(*running, self._placeholders.aclose(), return_exceptions=True)
 
-    async def listen(self, receive: Receiver) -> None:
+    async def listen(self, receive: Receiver, suggest: Suggester) -> None:
         inbox, bot = Inbox(receive), self._client.bot_id
 
-        def take(event: discord.Message | discord.Interaction) -> None:
-            if isinstance(event, discord.Message):
-                incoming = from_message(event, bot)
-            elif incoming := from_interaction(event, bot):
-                self._placeholders.show(event)
-            if incoming:
+        def take(event: str, subject: Any) -> None:
+            if event == "message" and (incoming := from_message(subject, bot)):
                 inbox.add(incoming)
+            elif event == "interaction" and (incoming := from_interaction(subject, bot)):
+                if subject.type is discord.InteractionType.autocomplete:
+                    self._start(slash.complete(subject, incoming, suggest))
+                else:
+                    self._placeholders.show(subject)
+                    inbox.add(incoming)
+            for removed in removals(event, subject, bot):
+                inbox.add(removed)
 
         self._client.take = take
         try:
-            await race(Gateway(self._client, inbox.wait_for_room).run(), inbox.write())
+            await race(Gateway(self._client, self.health, inbox.wait_for_room).run(), inbox.write())
         finally:
             self._placeholders.keep_all()
+
+    def dismiss(self, incoming: Incoming) -> None:
+        if token := Origin.model_validate_json(incoming.route).interaction_token:
+            self._placeholders.decide(token, keep=False)
+
+    async def show_typing(self, chat: ChatKey) -> None:
+        await self._sender.show_typing(chat)
 
     async def send(self, reply: Reply, text: str, part: int) -> None:
         await self._sender.send(reply, text, part)

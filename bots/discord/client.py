@@ -10,14 +10,20 @@ from typing import Any
 import aiohttp
 import discord
 from discord.http import Route
+from discord.state import AutoShardedConnectionState, ConnectionState
 
 from engine.errors import BackchatError
+from engine.settings import Settings, reveal
 
 FAULTS = (OSError, aiohttp.ClientError, discord.HTTPException, discord.RateLimited)
 """How a call can fail. A time-out is an OSError."""
 WRONG_TOKEN = (
     "Discord refused BACKCHAT_DISCORD_TOKEN; press Reset Token on the Bot page "
     "of the Developer Portal, and set it to the new one"
+)
+NO_INTENT = (
+    "Discord refused the bot's intents; turn on Message Content Intent under Privileged "
+    "Gateway Intents, on the Bot page of the Developer Portal"
 )
 _CHECK_URL = "check that BACKCHAT_DISCORD_API_URL is an origin such as https://discord.com"
 CALL_SECONDS = 40.0
@@ -28,22 +34,46 @@ _PERMISSIONS = discord.Permissions(
 log = logging.getLogger(__name__)
 
 
+def needs_content(settings: Settings) -> bool:
+    return settings.discord_message_content or settings.trigger != "mention"
+
+
 class Client(discord.Client):
-    take: Callable[[discord.Message | discord.Interaction], None]
+    take: Callable[[str, Any], None]
     """Gets each event as it is read. The library's own handlers are tasks, which have no order."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         # The library's debug lines hold whole messages, and its HTTP warnings hold addresses,
         # of which an interaction's token is a part.
         logging.getLogger("discord").setLevel(logging.WARNING)
         logging.getLogger("discord.http").setLevel(logging.ERROR)
+        intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
+        intents.message_content = needs_content(settings)
         super().__init__(
-            intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True),
+            intents=intents,
+            proxy=reveal(settings.discord_proxy),
             max_messages=None,  # a cache would keep text that /forget has erased
             max_ratelimit_timeout=30,  # the least it takes; longer waits are left to the caller
             guild_ready_timeout=0,
         )
+
+    def _get_state(self, **options: Any) -> ConnectionState[Any]:
+        # The plain state forgets every server whenever any shard starts a session.
+        return AutoShardedConnectionState(
+            dispatch=self.dispatch,
+            handlers=self._handlers,
+            hooks=self._hooks,
+            http=self.http,
+            **options,
+        )
+
+    def use_shards(self, count: int) -> None:
+        self._connection.shard_count = count
+
+    @property
+    def invite(self) -> str:
+        return discord.utils.oauth_url(str(self.application_id), permissions=_PERMISSIONS)
 
     @property
     def bot_id(self) -> int:
@@ -51,11 +81,8 @@ class Client(discord.Client):
         return self.user.id
 
     def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
-        if event in ("message", "interaction"):
-            self.take(args[0])
-        elif event == "connect":
-            invite = discord.utils.oauth_url(str(self.application_id), permissions=_PERMISSIONS)
-            log.info("Connected to Discord as %s; add it to a server with %s", self.user, invite)
+        if args:
+            self.take(event, args[0])
 
     async def call(self, route: Route, **options: Any) -> Any:
         async with asyncio.timeout(CALL_SECONDS):
@@ -83,31 +110,35 @@ def pause_after(failures: int) -> float:
     return min(0.1 * 2.0 ** min(failures, 10), LONGEST_PAUSE)
 
 
-async def log_in(origin: str, token: str) -> Client:
+async def log_in(settings: Settings) -> Client:
     """A client that has logged in over REST, however long the network takes to allow it."""
-    Route.BASE = f"{origin}/api/v10"
     failures = count()
     while True:
         try:
-            return await _try_to_log_in(token)
-        except discord.LoginFailure:
-            raise BackchatError(WRONG_TOKEN) from None
-        except TypeError:  # how the library fails on an answer that is not JSON
-            raise BackchatError(f"A web page answered in place of Discord; {_CHECK_URL}") from None
+            return await try_to_log_in(settings)
         except FAULTS as error:
-            if is_refusal(error):
-                refused = f"The Discord login was refused ({describe(error)})"
-                raise BackchatError(f"{refused}; {_CHECK_URL}") from None
             if not (earlier := next(failures)):
                 log.warning("Cannot reach Discord (%s); trying until it answers", describe(error))
         await asyncio.sleep(pause_after(earlier))
 
 
-async def _try_to_log_in(token: str) -> Client:
+async def try_to_log_in(settings: Settings, seconds: float = CALL_SECONDS) -> Client:
+    """Raises one of FAULTS if another try may work, and otherwise BackchatError."""
+    Route.BASE = f"{settings.discord_api_url}/api/v10"
     # A new client each time, because a second login would leak the first one's HTTP session.
     async with AsyncExitStack() as on_failure:
-        client = await on_failure.enter_async_context(Client())
-        async with asyncio.timeout(CALL_SECONDS):
-            await client.login(token)
+        client = await on_failure.enter_async_context(Client(settings))
+        try:
+            async with asyncio.timeout(seconds):
+                await client.login(reveal(settings.discord_token) or "")
+        except discord.LoginFailure:
+            raise BackchatError(WRONG_TOKEN) from None
+        except TypeError:  # how the library fails on an answer that is not JSON
+            raise BackchatError(f"A web page answered in place of Discord; {_CHECK_URL}") from None
+        except discord.HTTPException as error:
+            if not is_refusal(error):
+                raise
+            refused = f"The Discord login was refused ({describe(error)})"
+            raise BackchatError(f"{refused}; {_CHECK_URL}") from None
         on_failure.pop_all()
     return client

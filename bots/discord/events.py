@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import discord
 
-from bots.platform import Incoming
+from bots.platform import Incoming, Removed
 from bots.text import parse_command
 from engine.messages import ChatKey, Record
 
@@ -25,35 +25,46 @@ def from_message(message: discord.Message, bot: int) -> Incoming | None:
     if not written or message.author.bot or message.webhook_id:
         return None
     direct = isinstance(message.channel, discord.DMChannel)
-    # Discord withholds most of a server's messages, even a reply to the bot if its ping is off.
-    # Passed on as empty text, that reply would be taken for a picture.
-    if not (direct or message.content or message.attachments or message.stickers):
-        return None
     quoted = message.reference.resolved if message.reference else None
-    addressed = any(user.id == bot for user in message.mentions) or (
-        isinstance(quoted, discord.Message) and quoted.author.id == bot
-    )
-    text = re.sub(f"<@!?{bot}> ?", "", message.content)
-    command, text = parse_command(text) if direct or addressed else (None, text)
+    quoted_author = quoted.author.id if isinstance(quoted, discord.Message) else None
+    own_role = message.guild.self_role if message.guild else None
+    by_role = own_role is not None and own_role in message.role_mentions
+    # Without the content intent most of a server's messages come empty, even a reply to the bot
+    # if its ping is off. Passed on as they are, they would be taken for pictures.
+    withheld = not (direct or message.content or message.attachments or message.stickers)
+    if withheld and not by_role:
+        return None
+    addressed = by_role or quoted_author == bot or any(user.id == bot for user in message.mentions)
+    role_mention = f"|&{own_role.id}" if own_role else ""
+    text = re.sub(f"<@(!?{bot}{role_mention})> ?", "", message.content)
+    command, text = parse_command(text)
+    if command and not (direct or addressed):  # it may be for any bot in the channel
+        return None
+    author = message.author
     return Incoming(
         chat=_chat(message.channel, bot),
         id=str(message.id),
-        author=f"discord:{message.author.id}",
+        author=f"discord:{author.id}",
         text=text,
         direct=direct,
         addressed=addressed,
         command=command,
         route=str(Origin(quote=None if direct else str(message.id))),
+        withheld=withheld,
+        quoted_author=f"discord:{quoted_author}" if quoted_author not in (None, bot) else None,
+        memberships=_memberships(author),
+        manager=command is not None and _manages(author, message.channel),
     )
 
 
 def from_interaction(interaction: discord.Interaction, bot: int) -> Incoming | None:
-    channel = interaction.channel
-    if interaction.type is not discord.InteractionType.application_command or channel is None:
+    """A slash command, or one that is still being typed."""
+    kinds = (discord.InteractionType.application_command, discord.InteractionType.autocomplete)
+    if interaction.type not in kinds or interaction.channel is None:
         return None
     data = cast("dict[str, Any]", interaction.data)
     return Incoming(
-        chat=_chat(channel, bot),
+        chat=_chat(interaction.channel, bot),
         id=str(interaction.id),
         author=f"discord:{interaction.user.id}",
         text=" ".join(option["value"] for option in data.get("options", [])),
@@ -62,7 +73,41 @@ def from_interaction(interaction: discord.Interaction, bot: int) -> Incoming | N
         command=data["name"],
         language="zh" if interaction.locale.value.startswith("zh") else "en",
         route=str(Origin(interaction_token=interaction.token)),
+        memberships=_memberships(interaction.user),
+        manager=_suffices(interaction.permissions),
     )
+
+
+def removals(event: str, subject: Any, bot: int) -> list[Removed]:
+    """A server that is only unavailable for a while has an event of its own, and loses nothing."""
+    match event:
+        case "guild_remove":
+            return [Removed(_chat(channel, bot).room) for channel in subject.channels]
+        case "guild_channel_delete":
+            return [Removed(_chat(subject, bot).room)]
+        case "raw_thread_delete":
+            thread = ChatKey("discord", str(bot), str(subject.parent_id), str(subject.thread_id))
+            return [Removed(thread.place)]
+    return []
+
+
+def _memberships(author: discord.User | discord.Member) -> frozenset[str]:
+    if not isinstance(author, discord.Member):
+        return frozenset()
+    # By id, because `roles` leaves out any that the cache lacks, which would lift their block.
+    roles = (f"discord:role:{role}" for role in author._roles)
+    return frozenset([f"discord:server:{author.guild.id}", *roles])
+
+
+def _suffices(permissions: discord.Permissions) -> bool:
+    return permissions.administrator or permissions.manage_guild or permissions.manage_channels
+
+
+def _manages(author: discord.User | discord.Member, channel: object) -> bool:
+    room = channel.parent if isinstance(channel, discord.Thread) else channel
+    if isinstance(author, discord.Member) and isinstance(room, discord.abc.GuildChannel):
+        return _suffices(room.permissions_for(author))
+    return False
 
 
 def _chat(channel: discord.abc.Snowflake, bot: int) -> ChatKey:

@@ -1,10 +1,10 @@
-"""Carries messages from the gateway to the store, in order and in batches."""
+"""Carries events from the gateway to the store, in order and in batches."""
 
 import asyncio
 import logging
 from contextlib import suppress
 
-from bots.platform import Incoming, Receiver
+from bots.platform import Event, Receiver
 
 CAPACITY = 10_000
 _BATCH = 200
@@ -15,11 +15,11 @@ log = logging.getLogger(__name__)
 class Inbox:
     def __init__(self, receive: Receiver) -> None:
         self._receive = receive
-        self._waiting: list[Incoming] = []
+        self._waiting: list[Event] = []
         self._added, self._stored = asyncio.Event(), asyncio.Event()
 
-    def add(self, incoming: Incoming) -> None:
-        self._waiting.append(incoming)
+    def add(self, event: Event) -> None:
+        self._waiting.append(event)
         self._added.set()
 
     async def wait_for_room(self) -> None:

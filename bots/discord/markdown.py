@@ -6,16 +6,24 @@ alone, and puts a visible backslash before an indented dash.
 
 import re
 
-_BEFORE_MARKUP = re.compile(
+_MARKUP = re.compile(
     r"""
-      (?=[\\*_~|`\[<])          # styles, masked links, mentions and timestamps
-    | (?=:(?://|\w+:))          # emoji names, and links, inside which escapes would show
-    | ^[ \t]*(?=[-\#>])         # bullets, headings and quotes
-    | ^[ \t]*\d+(?=\.\s)        # numbered lists, which Discord would renumber
+      (?P<link>https?://[\w.~:/?\#@!$&+,;=%-]*[\w/=])
+    | (?=[\\*_~|`\[<])                  # styles, masked links, mentions and timestamps
+    | (?=:(?://|\w+:))                  # emoji names, and other links, in which escapes would show
+    | ^[ \t]*(?=[-\#>])                 # bullets, headings and quotes
+    | ^[ \t]*\d+(?=\.\s)                # numbered lists, which Discord would renumber
+    | \A\s*(?=[!$%&+./;=?^]\w)          # other bots' commands, such as !ban
+    | \A\s*[a-z]{1,3}(?=!\w)            # and m!play
     """,
-    re.MULTILINE | re.VERBOSE,
+    re.MULTILINE | re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
 
 
+def _defused(match: re.Match[str]) -> str:
+    # Between angle brackets a link is clickable, has no preview and holds no markup.
+    return f"<{match[0]}>" if match["link"] else f"{match[0]}\\"
+
+
 def escape(text: str) -> str:
-    return _BEFORE_MARKUP.sub(r"\g<0>\\", text)
+    return _MARKUP.sub(_defused, text)

@@ -1,6 +1,8 @@
 """Sends a reply to its channel, or through the slash command that asked for it."""
 
+import asyncio
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 import discord
@@ -8,11 +10,12 @@ from discord.http import Route
 
 from bots.discord.client import FAULTS, Client, describe, is_refusal
 from bots.discord.events import Origin
-from bots.discord.slash import Placeholders
+from bots.discord.placeholders import Placeholders
 from bots.platform import SendLater, Undeliverable
-from engine.messages import Reply
+from engine.messages import ChatKey, Reply
 
 _NO_HISTORY_PERMISSION = 160002
+_TYPING_SECONDS = 5.0
 _INTERACTION = "/webhooks/{webhook_id}/{webhook_token}"
 
 
@@ -35,6 +38,11 @@ class Sender:
                 await self._post(reply, body, part, origin.quote if part == 0 else None)
         except FAULTS as error:
             raise _verdict(error) from None
+
+    async def show_typing(self, chat: ChatKey) -> None:
+        route = Route("POST", "/channels/{channel_id}/typing", channel_id=chat.topic or chat.chat)
+        with suppress(*FAULTS):
+            await asyncio.wait_for(self._client.call(route), _TYPING_SECONDS)
 
     async def _answer_command(self, token: str, body: dict[str, Any], part: int) -> bool:
         """False if the token has expired, or the placeholder is gone or was never shown."""

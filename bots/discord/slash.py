@@ -1,16 +1,19 @@
-"""Slash commands: registering them, and acknowledging them until their answer is ready."""
+"""Slash commands: registering them, and completing their arguments."""
 
 import asyncio
 import logging
-from typing import Any, NamedTuple
+from typing import Any
 
 import discord
+from discord.app_commands import Choice
 from discord.http import Route
 
-from bots.commands import COMMANDS, Command
-from bots.discord.client import CALL_SECONDS, FAULTS, Client, describe
+from bots.commands.table import COMMANDS, Command
+from bots.discord.client import FAULTS, Client, describe
+from bots.platform import Incoming, Suggester
 
-PATIENCE_SECONDS = 60.0
+_ANSWER_SECONDS = 3.0  # all that Discord allows
+_MOST_CHOICES = 25
 _SERVERS, _DIRECT_MESSAGES = 0, 1
 log = logging.getLogger(__name__)
 
@@ -24,6 +27,7 @@ def _definition(command: Command) -> dict[str, Any]:
         "type": discord.AppCommandOptionType.string.value,
         "name": command.argument,
         "required": command.name == "chat",  # the others explain themselves when it is left out
+        "autocomplete": command.suggest is not None,
         **described,
     }
     return {
@@ -44,50 +48,12 @@ async def sync(client: Client) -> None:
         )
 
 
-class _Shown(NamedTuple):
-    task: asyncio.Task[None]
-    kept: asyncio.Event
-
-
-class Placeholders:
-    """The "thinking" messages that acknowledge commands, which Discord wants within 3 seconds.
-
-    A command that was merged with a later one, refused or erased gets no answer of its own, so
-    a placeholder that nothing claims is deleted after a while.
-    """
-
-    def __init__(self) -> None:
-        self._shown: dict[str, _Shown] = {}
-
-    def show(self, interaction: discord.Interaction) -> None:
-        kept = asyncio.Event()
-        task = asyncio.create_task(self._hold(interaction, kept))
-        self._shown[interaction.token] = _Shown(task, kept)
-        task.add_done_callback(lambda _: self._shown.pop(interaction.token, None))
-
-    async def claim(self, token: str) -> None:
-        """Keep a placeholder for its answer, which Discord takes only once it exists."""
-        if shown := self._shown.get(token):
-            shown.kept.set()
-            await asyncio.wait([shown.task])
-
-    def keep_all(self) -> None:
-        """Another process may answer from now on, and deleting would remove its answer."""
-        for shown in self._shown.values():
-            shown.kept.set()
-
-    async def aclose(self) -> None:
-        tasks = [shown.task for shown in self._shown.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _hold(self, interaction: discord.Interaction, kept: asyncio.Event) -> None:
-        try:
-            await asyncio.wait_for(interaction.response.defer(), CALL_SECONDS)
-            try:
-                await asyncio.wait_for(kept.wait(), PATIENCE_SECONDS)
-            except TimeoutError:
-                await asyncio.wait_for(interaction.delete_original_response(), CALL_SECONDS)
-        except FAULTS as error:
-            log.warning("Cannot show or remove a command's placeholder (%s)", describe(error))
+async def complete(
+    interaction: discord.Interaction, incoming: Incoming, suggest: Suggester
+) -> None:
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            texts = (await suggest(incoming))[:_MOST_CHOICES]
+            await interaction.response.autocomplete([Choice(name=t, value=t) for t in texts])
+    except FAULTS as error:
+        log.debug("Suggestions came to nothing (%s)", describe(error))

@@ -12,5 +12,5 @@ def phrases(language: Language) -> dict[str, str]:
     return tomllib.loads(Path(__file__).with_name(f"{language}.toml").read_text("utf-8"))
 
 
-def say(language: Language, key: str, **values: object) -> str:
+def say(language: Language, key: str, /, **values: object) -> str:
     return phrases(language)[key].format(**values)

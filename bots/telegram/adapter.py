@@ -1,20 +1,31 @@
-"""Telegram as a `Platform`: long polling in, plain text out."""
+"""Telegram as a `Platform`: polling or a webhook in, plain text out."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
+from typing import TypeVar
 
-from telegram import Bot, LinkPreviewOptions, ReplyParameters, Update
-from telegram.constants import FloodLimit, MessageLimit
+from telegram import Bot, ChatMember, LinkPreviewOptions, Update
+from telegram.constants import ChatAction, FloodLimit, MessageLimit
 from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
 
-from bots.commands import COMMANDS
-from bots.platform import Platform, Receiver, SendLater, Undeliverable
-from bots.telegram.client import asked_wait, open_bot, reason
-from bots.telegram.incoming import translate
-from bots.telegram.outgoing import defuse
+from bots.commands.table import COMMANDS
+from bots.platform import (
+    Incoming,
+    Platform,
+    Receiver,
+    SendElsewhere,
+    SendLater,
+    Suggester,
+    Undeliverable,
+)
+from bots.telegram.client import asked_wait, open_configured, reason
+from bots.telegram.outgoing import defuse, keyboard, quote
+from bots.telegram.polling import poll
 from bots.telegram.retry import Retry
+from bots.telegram.updates import room, translate
+from bots.telegram.webhook import Webhook
 from bots.text import split
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Reply
@@ -23,7 +34,13 @@ from engine.text.language import Language
 
 _MENUS: dict[Language, str | None] = {"en": None, "zh": "zh"}
 """Telegram's code for each menu. The one without a code serves all other languages."""
+_BRIEF_SECONDS = 5.0
+T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+def _topic(chat: ChatKey) -> int | None:
+    return int(chat.topic) if chat.topic else None
 
 
 class Telegram(Platform):
@@ -32,19 +49,23 @@ class Telegram(Platform):
 
     def __init__(self, settings: Settings, *, poll_seconds: int = 25, timeout: float = 15) -> None:
         """Telegram holds an empty poll for `poll_seconds`; `timeout` later it counts as lost."""
+        super().__init__()
         if settings.telegram_token is None:
             raise BackchatError("Set BACKCHAT_TELEGRAM_TOKEN to a token from @BotFather")
-        self._token = settings.telegram_token.get_secret_value()
-        self._api_url = settings.telegram_api_url
+        self._settings, self._token = settings, settings.telegram_token.get_secret_value()
         self._poll_seconds, self._timeout = poll_seconds, timeout
-        self._retry = Retry(self._token)
+        self._retry = Retry(self._token, self.health)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:
-        async with open_bot(self._token, self._api_url, self._timeout) as self._bot:
+        async with open_configured(self._settings, self._timeout) as self._bot:
             await self._retry.until_answered(self._bot.initialize)
             await self._register_menus()
-            log.info("Connected to Telegram: %s", self._bot.link)
+            link = self._bot.link
+            log.info("Connected to Telegram: %s; add it to a group with %s?startgroup", link, link)
+            if not self._bot.can_read_all_group_messages:
+                self.deafness = "privacy_mode"
+                log.info("Privacy mode is on, so in groups use /chat or a reply, not a mention")
             yield f"telegram:{self._bot.id}"
 
     async def _register_menus(self) -> None:
@@ -56,40 +77,62 @@ class Telegram(Platform):
             why = reason(error, self._token)
             log.warning("Telegram's command menu was not updated (%s); commands still work", why)
 
-    async def listen(self, receive: Receiver) -> None:
-        # The library's own poller confirms updates before they are handled; a crash loses those.
-        poll = partial(
-            self._bot.get_updates, timeout=self._poll_seconds, allowed_updates=[Update.MESSAGE]
+    async def listen(self, receive: Receiver, suggest: Suggester) -> None:
+        async def take(updates: Sequence[Update]) -> None:
+            if events := [event for u in updates if (event := translate(u, self._bot.bot))]:
+                await receive(events)
+            # A button spins until its press is acknowledged.
+            presses = [update.callback_query for update in updates if update.callback_query]
+            await asyncio.gather(*(self._attempt(press.answer()) for press in presses))
+
+        if self._settings.telegram_webhook_url:
+            await Webhook(self._bot, self._retry, self.health, self._settings).run(take)
+        else:
+            await poll(self._bot, self._retry, self._poll_seconds, take)
+
+    async def _attempt(self, call: Awaitable[T]) -> T | None:
+        """For a call that is not worth repeating, or holding others up for."""
+        try:
+            return await asyncio.wait_for(call, _BRIEF_SECONDS)
+        except (TelegramError, TimeoutError) as error:
+            log.debug("A call to Telegram failed (%s)", type(error).__name__)
+            return None
+
+    async def manages(self, incoming: Incoming) -> bool:
+        user = int(incoming.author.partition(":")[2])
+        if user < 0:  # anonymous, or writing as a channel
+            return False
+        member = await self._attempt(self._bot.get_chat_member(int(incoming.chat.chat), user))
+        return member is not None and member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR)
+
+    async def show_typing(self, chat: ChatKey) -> None:
+        await self._attempt(
+            self._bot.send_chat_action(int(chat.chat), ChatAction.TYPING, _topic(chat))
         )
-        offset = None
-        while True:
-            updates = await self._retry.until_answered(partial(poll, offset))
-            messages = (translate(u.message, self._bot.bot) for u in updates if u.message)
-            if batch := [message for message in messages if message]:
-                await receive(batch)
-            # An offset is dropped once it has been used, since ids start anew after a quiet week.
-            offset = updates[-1].update_id + 1 if updates else None
 
     async def send(self, reply: Reply, text: str, part: int) -> None:
-        quote = None
-        if reply.route and part == 0:
-            quote = ReplyParameters(int(reply.route), allow_sending_without_reply=True)
         try:
             await self._bot.send_message(
                 int(reply.chat.chat),
                 text,
-                message_thread_id=int(reply.chat.topic) if reply.chat.topic else None,
-                reply_parameters=quote,
+                message_thread_id=_topic(reply.chat),
+                reply_parameters=None if part else quote(reply),
+                reply_markup=None if part else keyboard(reply),
                 link_preview_options=LinkPreviewOptions(is_disabled=True),
             )
-        except (BadRequest, ChatMigrated, Forbidden) as error:
+        except ChatMigrated as error:
+            raise SendElsewhere(room(self._bot.id, error.new_chat_id)) from None
+        except (BadRequest, Forbidden) as error:
             raise Undeliverable(reason(error, self._token)) from None
         except TelegramError as error:
-            # A revoked token too: polling reports that, and the reply waits for the new one.
+            # A revoked token too: receiving reports that, and the reply waits for the new one.
             raise SendLater(reason(error, self._token), asked_wait(error)) from None
 
     def render(self, text: str) -> list[str]:
         return split(text, MessageLimit.MAX_TEXT_LENGTH, defuse)
+
+    def lane(self, chat: ChatKey) -> str:
+        return chat.room
 
     def gap(self, chat: ChatKey) -> float:
         if int(chat.chat) < 0:  # a group

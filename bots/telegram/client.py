@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 from typing import Any, cast
 
@@ -12,8 +12,13 @@ from telegram.error import RetryAfter, TelegramError
 from telegram.request import HTTPXRequest
 
 from engine.errors import BackchatError
+from engine.settings import Settings, reveal
 
 _CONNECTIONS = 40  # delivery's 32 senders and the poll, with some to spare
+WRONG_TOKEN = (
+    "Telegram does not accept BACKCHAT_TELEGRAM_TOKEN; "
+    "send /token to @BotFather and copy the whole token again"
+)
 log = logging.getLogger(__name__)
 
 
@@ -23,13 +28,13 @@ class _Connections(HTTPXRequest):
         answer = HTTPXRequest.parse_json_payload(payload)
         match answer:
             case {"ok": True, "result": [{"update_id": _}, *_] as updates}:
-                return {**answer, "result": [_readable(update) for update in updates]}
+                return {**answer, "result": [readable(update) for update in updates]}
             case {"ok": _}:
                 return answer
         raise TelegramError("Invalid server response")
 
 
-def _readable(update: dict[str, Any]) -> dict[str, Any]:
+def readable(update: dict[str, Any]) -> dict[str, Any]:
     """The update, or only its id if the library cannot read it, as when the API has moved on.
 
     Otherwise it would fail its whole batch at every poll, and hold up all chats for a day.
@@ -47,21 +52,28 @@ def _readable(update: dict[str, Any]) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def open_bot(token: str, api_url: str, timeout: float) -> AsyncIterator[Bot]:
+async def open_bot(
+    token: str, api_url: str, timeout: float, proxy: str | None = None
+) -> AsyncIterator[Bot]:
     """A client that has not logged in yet."""
     # These log addresses, which hold the token; the library logs whole messages even as errors.
     for name in ("telegram", "httpx", "httpcore"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     os.environ["PTB_TIMEDELTA"] = "1"  # without it, every 429 comes with a deprecation warning
     try:
-        connections = _Connections(_CONNECTIONS, timeout, timeout, timeout, timeout)
+        connections = _Connections(_CONNECTIONS, timeout, timeout, timeout, timeout, proxy=proxy)
     except (RuntimeError, ValueError):
         raise BackchatError(
             "Telegram cannot be reached through the proxy in ALL_PROXY or HTTPS_PROXY; "
-            "give its http:// address, or unset the variable"
+            "unset the variable, or set BACKCHAT_TELEGRAM_PROXY"
         ) from None
     async with connections:
         yield Bot(token, f"{api_url}/bot", request=connections, get_updates_request=connections)
+
+
+def open_configured(settings: Settings, timeout: float) -> AbstractAsyncContextManager[Bot]:
+    token, proxy = reveal(settings.telegram_token) or "", reveal(settings.telegram_proxy)
+    return open_bot(token, settings.telegram_api_url, timeout, proxy)
 
 
 def reason(error: TelegramError, token: str) -> str:

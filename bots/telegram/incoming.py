@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 
-from telegram import Chat, Message, MessageEntity, User
+from telegram import CallbackQuery, Chat, MaybeInaccessibleMessage, Message, MessageEntity, User
 
 from bots.platform import Incoming
+from bots.text import parse_command
 from engine.messages import ChatKey
 from engine.text.language import Language
 
 _LANGUAGES: dict[str, Language] = {"en": "en", "zh": "zh"}
 
 
-def translate(message: Message, me: User) -> Incoming | None:
+def from_message(message: Message, me: User) -> Incoming | None:
     """None for what no person wrote, and for another bot's command."""
     author, text = _author(message), message.text or message.caption or ""
     is_service_message = not text and not message.effective_attachment
@@ -27,20 +28,45 @@ def translate(message: Message, me: User) -> Incoming | None:
     if target and not _is_named(me, target):
         return None
 
-    # Chains of replies have thread ids too, which are no topics and cannot be sent to.
-    topic = message.message_thread_id if message.is_topic_message else None
+    quoted = _quoted(message)
+    quoted_author = _author(quoted) if quoted else None
     direct = message.chat.type == Chat.PRIVATE
     return Incoming(
-        chat=ChatKey("telegram", str(me.id), str(message.chat.id), str(topic or "")),
+        chat=_chat(message, me),
         id=str(message.id),
         author=f"telegram:{author}",
         text=_without(text, [*mentions, command] if command else mentions).strip(),
         direct=direct,
-        addressed=bool(mentions or target) or _replies_to(message, me),
+        addressed=bool(mentions or target) or (quoted is not None and quoted.from_user == me),
         command=name or None,
         language=_language(message.from_user),
-        route="" if direct else str(message.id),
+        route="" if direct else f"{message.chat.id}/{message.id}",
+        album=message.media_group_id,
+        quoted_author=f"telegram:{quoted_author}" if quoted_author else None,
     )
+
+
+def from_button(press: CallbackQuery, me: User) -> Incoming | None:
+    """A press is the command that the button stands for, from the person who pressed it."""
+    command, text = parse_command(press.data or "")
+    if not command or not press.message or press.from_user.is_bot:
+        return None
+    return Incoming(
+        chat=_chat(press.message, me),
+        id=f"press{press.id}",
+        author=f"telegram:{press.from_user.id}",
+        text=text,
+        direct=press.message.chat.type == Chat.PRIVATE,
+        addressed=True,
+        command=command,
+        language=_language(press.from_user),
+    )
+
+
+def _chat(message: MaybeInaccessibleMessage, me: User) -> ChatKey:
+    # Chains of replies have thread ids too, which are no topics and cannot be sent to.
+    topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
+    return ChatKey("telegram", str(me.id), str(message.chat.id), str(topic or ""))
 
 
 def _author(message: Message) -> int | None:
@@ -66,10 +92,10 @@ def _mentions(entity: MessageEntity, words: str, me: User) -> bool:
     return entity.type == MessageEntity.TEXT_MENTION and entity.user == me
 
 
-def _replies_to(message: Message, me: User) -> bool:
+def _quoted(message: Message) -> Message | None:
     # Every message in a topic counts as a reply to the one that opened the topic.
     target = message.reply_to_message
-    return target is not None and target.from_user == me and not target.forum_topic_created
+    return None if target is None or target.forum_topic_created else target
 
 
 def _leading_command(

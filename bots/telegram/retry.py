@@ -1,4 +1,4 @@
-"""Repeats the calls that the bot cannot do without: logging in and polling."""
+"""Repeats the calls that the bot cannot do without: logging in and receiving."""
 
 import asyncio
 import logging
@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from telegram.error import Conflict, InvalidToken, TelegramError
 
-from bots.telegram.client import asked_wait, reason
+from bots.health import Health
+from bots.telegram.client import WRONG_TOKEN, asked_wait, reason
 from engine.errors import BackchatError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 15.0
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 class Retry:
     """Logs one warning for each spell of trouble, however many calls fail in it."""
 
-    def __init__(self, token: str) -> None:
-        self._token = token
+    def __init__(self, token: str, health: Health) -> None:
+        self._token, self._health = token, health
         self._last_conflict = float("-inf")
 
     async def until_answered(self, call: Callable[[], Awaitable[T]]) -> T:
@@ -30,20 +31,19 @@ class Retry:
             try:
                 result = await call()
             except InvalidToken:
-                raise BackchatError(
-                    "Telegram does not accept BACKCHAT_TELEGRAM_TOKEN; "
-                    "send /token to @BotFather and copy the whole token again"
-                ) from None
+                raise BackchatError(WRONG_TOKEN) from None
             except TelegramError as error:
+                why = reason(error, self._token)
+                self._health.down("Telegram", why)
                 if isinstance(error, Conflict):
                     self._note_conflict()
                 elif not warned:
                     warned = True
-                    why = reason(error, self._token)
                     log.warning("Telegram is unavailable (%s); trying until it is back", why)
                 await asyncio.sleep(asked_wait(error) or pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:
+                self._health.up("Telegram")
                 if warned:
                     log.info("Telegram is back")
                 return result
@@ -54,6 +54,6 @@ class Retry:
         if now - self._last_conflict > _CONFLICT_OVER_SECONDS:
             log.warning(
                 "Another program takes this bot's Telegram messages, by polling or by a webhook; "
-                "stop it or delete the webhook, or get a bot of its own from @BotFather"
+                "stop it, or get a bot of its own from @BotFather"
             )
         self._last_conflict = now

@@ -10,7 +10,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply
@@ -19,6 +19,7 @@ FORMAT = 1
 WORK = "work"
 """The bell that rings for new tickets. Each account has a bell of its own name, for replies."""
 SEEN_SECONDS = 25 * 3600  # Telegram offers an unconfirmed update again for 24 hours
+_SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]
 T = TypeVar("T")
@@ -45,6 +46,11 @@ class Limits:
         return 2 * self.bot_queue + 2
 
 
+class Depth(NamedTuple):
+    waiting: int
+    unsent: int
+
+
 class Store(ABC):
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -56,13 +62,26 @@ class Store(ABC):
     @abstractmethod
     async def aclose(self) -> None: ...
 
+    async def risks(self) -> list[str]:
+        """How the store's own set-up could lose data, each with its remedy."""
+        return []
+
     @abstractmethod
-    async def accept(self, messages: Sequence[Message]) -> list[Verdict]:
-        """Queue messages in order, unless they were seen before or a queue is full."""
+    async def accept(
+        self, messages: Sequence[Message], refused: Collection[int] = ()
+    ) -> list[Verdict]:
+        """Queue messages in order, unless they were seen before or a queue is full.
+
+        Those whose index is in `refused` are only counted, as if their queue were full.
+        """
 
     @abstractmethod
     async def claim(self, count: int) -> list[Job]:
         """Take tickets, the overdue ones of other workers first."""
+
+    @abstractmethod
+    async def reissue(self, jobs: Sequence[Job]) -> None:
+        """Swap tickets that are still good for new ones, whose jobs hold what has come since."""
 
     @abstractmethod
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:
@@ -77,7 +96,7 @@ class Store(ABC):
 
     @abstractmethod
     async def seen(self, chat: ChatKey, message_id: str) -> bool:
-        """Whether this id was accepted, refused or posted lately."""
+        """Whether this id was accepted, refused or posted lately in the chat's room."""
 
     @abstractmethod
     async def outbox(self, account: str, skip: Collection[ChatKey], count: int) -> list[Reply]:
@@ -94,6 +113,21 @@ class Store(ABC):
     @abstractmethod
     async def forget(self, author: str) -> None:
         """The same for one person's share of every chat."""
+
+    @abstractmethod
+    async def clear(self, scope: str) -> None:
+        """The same for every chat of a room, or of a place."""
+
+    @abstractmethod
+    async def move(self, old: str, new: str) -> None:
+        """Put what one room holds in front of what another does, and void the tickets of both."""
+
+    @abstractmethod
+    async def oldest_waiting(self, account: str, count: int) -> list[Message]:
+        """The first message of each of the account's chats among the `count` oldest tickets."""
+
+    @abstractmethod
+    async def depth(self, account: str) -> Depth: ...
 
     @abstractmethod
     async def sweep(self) -> None:
@@ -128,6 +162,17 @@ class Store(ABC):
     ) -> None:
         while not await self.swap(table, key, await self.get(table, key), new, seconds):
             pass
+
+    async def rename(self, table: str, old: str, new: str) -> None:
+        """Move an entry, unless the new key has one already."""
+        if (value := await self.get(table, old)) is not None:
+            await self.swap(table, new, None, value)
+            await self.put(table, old, None)
+
+    async def keep_swept(self) -> None:
+        while True:
+            await self.sweep()
+            await asyncio.sleep(_SWEEP_SECONDS)
 
 
 def check_format(found: int, where: str) -> None:

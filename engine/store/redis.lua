@@ -10,10 +10,11 @@
 --   oldest          sorted set: chat -> when its oldest exchange took place
 --   outbox:CHAT     list of replies
 --   unsent:ACCOUNT  sorted set: chat -> since when it has waited for its turn to be sent to
---   held            hash: account -> its waiting messages and unsent replies
+--   held:ACCOUNT    hash: how many messages are `waiting`, and how many replies `unsent`
+--   in-use          sorted set, by name: the chats that hold anything, for finding a room's
 --   chats:AUTHOR    set: the chats that may hold this person's words
 --   authors         sorted set: author -> when they last wrote, for pruning those sets
---   seen:CHAT:ID, counts, bell:NAME, table:NAME, format
+--   seen:ROOM:ID, counts, bell:NAME, table:NAME, format
 
 local call, input = redis.call, cjson.decode(ARGV[2])
 local clock = call('TIME')
@@ -21,6 +22,8 @@ local now = clock[1] + clock[2] / 1e6
 
 local function key(...) return table.concat({'backchat', ...}, ':') end
 local function account_of(chat) return chat:match('^[^:]*:[^:]*') end
+local function room_of(chat) return chat:match('^[^:]*:[^:]*:[^:]*') end
+local LISTS = {'waiting', 'history', 'outbox'}
 
 -- XACK is the fence, whoever sends it, so all workers share one consumer and none is left behind.
 local TICKETS, GROUP, CONSUMER = key('tickets'), 'workers', 'worker'
@@ -33,15 +36,35 @@ local function count(name, n)
   if n > 0 then call('HINCRBY', key('counts'), name, n) end
 end
 
-local function hold(chat, n) call('HINCRBY', key('held'), account_of(chat), n) end
+local function hold(chat, kind, n)
+  if n ~= 0 then call('HINCRBY', key('held', account_of(chat)), kind, n) end
+end
+
+local function depth(account)
+  local held = call('HMGET', key('held', account), 'waiting', 'unsent')
+  return tonumber(held[1] or 0), tonumber(held[2] or 0)
+end
+
+local function index_use(chat)
+  if call('EXISTS', key('waiting', chat), key('history', chat), key('outbox', chat)) > 0 then
+    call('ZADD', key('in-use'), 0, chat)
+  else
+    call('ZREM', key('in-use'), chat)
+  end
+end
+
+local function chats_in(scope)  -- a semicolon sorts right after a colon
+  return call('ZRANGEBYLEX', key('in-use'), '[' .. scope .. ':', '(' .. scope .. ';')
+end
 
 local function is_full(chat, chat_limit, bot_limit)
+  local waiting, unsent = depth(account_of(chat))
   return call('LLEN', key('waiting', chat)) + call('LLEN', key('outbox', chat)) >= chat_limit
-    or tonumber(call('HGET', key('held'), account_of(chat)) or 0) >= bot_limit
+    or waiting + unsent >= bot_limit
 end
 
 local function is_new(chat, id)
-  return call('SET', key('seen', chat, id), '', 'NX', 'EX', input.seen_seconds)
+  return call('SET', key('seen', room_of(chat), id), '', 'NX', 'EX', input.seen_seconds)
 end
 
 local function ring(bell)
@@ -63,7 +86,8 @@ end
 local function add_reply(chat, reply)
   call('RPUSH', key('outbox', chat), reply)
   call('ZADD', key('unsent', account_of(chat)), 'NX', now, chat)
-  hold(chat, 1)
+  hold(chat, 'unsent', 1)
+  index_use(chat)
   ring(account_of(chat))
 end
 
@@ -96,21 +120,38 @@ local function remove_where(list, matches)
   return removed
 end
 
-local function erase(chat, matches)
+local function void_ticket(chat)
   local ticket = call('HGET', key('ticket-of'), chat)
   if ticket then
     call('XACK', TICKETS, GROUP, ticket)
     drop_ticket(chat, ticket)
   end
+end
+
+local function reindex(chat)
+  index_history(chat)
+  index_use(chat)
+  requeue_outbox(chat)
+  issue_ticket(chat)
+end
+
+local function note_author(chat, author)
+  call('SADD', key('chats', author), chat)
+  call('ZADD', key('authors'), now, author)
+end
+
+local function everything() return true end
+
+local function erase(chat, matches)
+  void_ticket(chat)
   remove_where(key('history', chat), matches)
   local messages = remove_where(key('waiting', chat), matches)
   local replies = remove_where(key('outbox', chat), function(r) return r.covers > 0 and matches(r) end)
   count('erased', #messages)
   for _, reply in ipairs(replies) do count('erased', reply.covers) end
-  hold(chat, 0 - #messages - #replies)
-  index_history(chat)
-  requeue_outbox(chat)
-  issue_ticket(chat)
+  hold(chat, 'waiting', -#messages)
+  hold(chat, 'unsent', -#replies)
+  reindex(chat)
 end
 
 -- A table's entry is "EXPIRY VALUE", with 0 for never.
@@ -129,7 +170,7 @@ function operations.accept()
   for i, m in ipairs(input.messages) do
     if not is_new(m.chat, m.id) then
       verdicts[i] = 'duplicate'
-    elseif is_full(m.chat, input.chat_limit, input.bot_limit) then
+    elseif m.refused or is_full(m.chat, input.chat_limit, input.bot_limit) then
       verdicts[i] = 'busy'
       count('received', 1)
       count('busy', 1)
@@ -137,9 +178,9 @@ function operations.accept()
       verdicts[i] = 'accepted'
       count('received', 1)
       call('RPUSH', key('waiting', m.chat), m.payload)
-      call('SADD', key('chats', m.author), m.chat)
-      call('ZADD', key('authors'), now, m.author)
-      hold(m.chat, 1)
+      note_author(m.chat, m.author)
+      hold(m.chat, 'waiting', 1)
+      index_use(m.chat)
       issue_ticket(m.chat)
     end
   end
@@ -152,7 +193,7 @@ function operations.claim()
   local function add(entry, attempt)
     local chat = entry[2][2]
     local waiting, history = key('waiting', chat), key('history', chat)
-    table.insert(jobs, {entry[1], attempt, call('LRANGE', waiting, 0, -1), call('LRANGE', history, 0, -1)})
+    table.insert(jobs, {entry[1], chat, attempt, call('LRANGE', waiting, 0, -1), call('LRANGE', history, 0, -1)})
   end
   for _, overdue in ipairs(call('XPENDING', TICKETS, GROUP, 'IDLE', input.takeover_ms, '-', '+', input.count)) do
     add(call('XCLAIM', TICKETS, GROUP, CONSUMER, 0, overdue[1])[1], overdue[4] + 1)
@@ -165,6 +206,15 @@ function operations.claim()
   return jobs
 end
 
+function operations.reissue()
+  for _, job in ipairs(input.jobs) do
+    if call('HGET', key('ticket-of'), job.chat) == job.ticket then
+      void_ticket(job.chat)
+      issue_ticket(job.chat)
+    end
+  end
+end
+
 function operations.commit()
   ensure_group()
   local results = {}
@@ -173,8 +223,9 @@ function operations.commit()
     if results[i] == 1 then
       drop_ticket(c.chat, c.ticket)
       call('LTRIM', key('waiting', c.chat), c.consumed, -1)
-      hold(c.chat, -c.consumed)
+      hold(c.chat, 'waiting', -c.consumed)
       if c.outcome ~= cjson.null then count(c.outcome, c.consumed) end
+      if c.replaces ~= cjson.null then call('LREM', key('history', c.chat), -1, c.replaces) end
       if c.exchange ~= cjson.null then
         call('RPUSH', key('history', c.chat), c.exchange)
         call('LTRIM', key('history', c.chat), -input.history_exchanges, -1)
@@ -193,14 +244,14 @@ function operations.post()
   end
 end
 
-function operations.seen() return call('EXISTS', key('seen', input.chat, input.id)) end
+function operations.seen() return call('EXISTS', key('seen', room_of(input.chat), input.id)) end
 
 function operations.outbox()
   local skip, heads = {}, {}
   for _, chat in ipairs(input.skip) do skip[chat] = true end
   for _, chat in ipairs(call('ZRANGE', key('unsent', input.account), 0, #input.skip + input.count)) do
     if not skip[chat] and #heads < input.count then
-      table.insert(heads, call('LINDEX', key('outbox', chat), 0))
+      table.insert(heads, {chat, call('LINDEX', key('outbox', chat), 0)})
     end
   end
   return heads
@@ -212,13 +263,46 @@ function operations.settle()
     if head and cjson.decode(head).id == r.id then
       call('LPOP', key('outbox', r.chat))
       count(r.outcome, r.covers)
-      hold(r.chat, -1)
+      hold(r.chat, 'unsent', -1)
+      index_use(r.chat)
       requeue_outbox(r.chat)
     end
   end
 end
 
-function operations.reset() erase(input.chat, function() return true end) end
+function operations.reset() erase(input.chat, everything) end
+
+function operations.clear()
+  for _, chat in ipairs(chats_in(input.scope)) do erase(chat, everything) end
+end
+
+function operations.move()
+  for _, old in ipairs(chats_in(input.old)) do
+    local new = input.new .. old:sub(#input.old + 1)
+    void_ticket(old)
+    void_ticket(new)
+    for _, list in ipairs(LISTS) do
+      for _ = 1, call('LLEN', key(list, old)) do
+        note_author(new, cjson.decode(call('RPOPLPUSH', key(list, old), key(list, new))).author)
+      end
+    end
+    reindex(old)
+    reindex(new)
+  end
+end
+
+function operations.oldest_waiting()
+  local heads = {}
+  for _, entry in ipairs(call('XRANGE', TICKETS, '-', '+', 'COUNT', input.count)) do
+    local chat = entry[2][2]
+    if account_of(chat) == input.account then
+      table.insert(heads, {chat, call('LINDEX', key('waiting', chat), 0)})
+    end
+  end
+  return heads
+end
+
+function operations.depth() return {depth(input.account)} end
 
 function operations.forget()
   for _, chat in ipairs(call('SMEMBERS', key('chats', input.author))) do
@@ -229,7 +313,7 @@ function operations.forget()
 end
 
 local function holds_words_of(chat, author)
-  for _, list in ipairs({'waiting', 'history', 'outbox'}) do
+  for _, list in ipairs(LISTS) do
     for _, payload in ipairs(call('LRANGE', key(list, chat), 0, -1)) do
       if cjson.decode(payload).author == author then return true end
     end
@@ -243,6 +327,7 @@ function operations.sweep()
   for _, chat in ipairs(chats) do
     remove_where(key('history', chat), function(exchange) return exchange.at <= before + 0.001 end)
     index_history(chat)
+    index_use(chat)
   end
   local authors = call('ZRANGEBYSCORE', key('authors'), '-inf', before, 'LIMIT', 0, slice)
   for _, author in ipairs(authors) do

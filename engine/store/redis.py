@@ -10,7 +10,16 @@ from redis.asyncio import BlockingConnectionPool, Redis
 
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Commit, Exchange, Job, Message, Outcome, Reply
-from engine.store.base import FORMAT, SEEN_SECONDS, Limits, Store, Verdict, check_format, outlast
+from engine.store.base import (
+    FORMAT,
+    SEEN_SECONDS,
+    Depth,
+    Limits,
+    Store,
+    Verdict,
+    check_format,
+    outlast,
+)
 
 _SCRIPT = Path(__file__).with_suffix(".lua")
 _SOCKET_SECONDS = 5.0
@@ -59,11 +68,24 @@ class RedisStore(Store):
     async def aclose(self) -> None:
         await self._redis.aclose()
 
+    async def risks(self) -> list[str]:
+        info = await outlast(self._redis.info, _is_outage)
+        found = []
+        if not info.get("aof_enabled"):
+            found.append('A crash of Redis would lose messages; set "appendonly yes" in redis.conf')
+        if info.get("maxmemory_policy", "noeviction") != "noeviction":
+            found.append(
+                'Redis may evict messages; set "maxmemory-policy noeviction" in redis.conf'
+            )
+        return found
+
     async def _run(self, operation: str, **arguments: object) -> Any:
         payload = json.dumps(arguments, ensure_ascii=False)
         return await outlast(lambda: self._script(args=[operation, payload]), _is_outage)
 
-    async def accept(self, messages: Sequence[Message]) -> list[Verdict]:
+    async def accept(
+        self, messages: Sequence[Message], refused: Collection[int] = ()
+    ) -> list[Verdict]:
         verdicts: list[Verdict] = await self._run(
             "accept",
             messages=[
@@ -72,8 +94,9 @@ class RedisStore(Store):
                     "id": m.id,
                     "author": m.author,
                     "payload": m.model_dump_json(),
+                    "refused": i in refused,
                 }
-                for m in messages
+                for i, m in enumerate(messages)
             ],
             chat_limit=self.limits.chat_queue,
             bot_limit=self.limits.bot_queue,
@@ -87,13 +110,16 @@ class RedisStore(Store):
             Job(
                 ticket,
                 attempt,
-                [Message.model_validate_json(message) for message in messages],
+                [Message.stored(chat, message) for message in messages],
                 [Exchange.model_validate_json(exchange) for exchange in history],
             )
-            for ticket, attempt, messages, history in await self._run(
+            for ticket, chat, attempt, messages, history in await self._run(
                 "claim", count=count, takeover_ms=takeover_ms
             )
         ]
+
+    async def reissue(self, jobs: Sequence[Job]) -> None:
+        await self._run("reissue", jobs=[{"ticket": j.ticket, "chat": str(j.chat)} for j in jobs])
 
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:
         rows = [
@@ -103,6 +129,7 @@ class RedisStore(Store):
                 "consumed": c.consumed,
                 "outcome": c.outcome,
                 "exchange": c.exchange and c.exchange.model_dump_json(),
+                "replaces": c.replaces and c.replaces.model_dump_json(),
                 "reply": c.reply.model_dump_json(),
             }
             for c in commits
@@ -126,7 +153,7 @@ class RedisStore(Store):
 
     async def outbox(self, account: str, skip: Collection[ChatKey], count: int) -> list[Reply]:
         heads = await self._run("outbox", account=account, skip=list(map(str, skip)), count=count)
-        return [Reply.model_validate_json(head) for head in heads]
+        return [Reply.stored(*head) for head in heads]
 
     async def settle(self, results: Sequence[tuple[Reply, Outcome]]) -> None:
         rows = [
@@ -140,6 +167,19 @@ class RedisStore(Store):
 
     async def forget(self, author: str) -> None:
         await self._run("forget", author=author)
+
+    async def clear(self, scope: str) -> None:
+        await self._run("clear", scope=scope)
+
+    async def move(self, old: str, new: str) -> None:
+        await self._run("move", old=old, new=new)
+
+    async def oldest_waiting(self, account: str, count: int) -> list[Message]:
+        heads = await self._run("oldest_waiting", account=account, count=count)
+        return [Message.stored(*head) for head in heads]
+
+    async def depth(self, account: str) -> Depth:
+        return Depth(*await self._run("depth", account=account))
 
     async def sweep(self) -> None:
         while await self._run("sweep", history_seconds=self.limits.history_seconds):

@@ -17,6 +17,7 @@ from engine.store.base import (
     FORMAT,
     SEEN_SECONDS,
     WORK,
+    Depth,
     Limits,
     Store,
     Verdict,
@@ -105,7 +106,7 @@ class SqliteStore(Store):
 
     def _is_new(self, chat: ChatKey, message_id: str) -> bool:
         query = "INSERT OR IGNORE INTO seen VALUES (?, ?, ?)"
-        return self._changes(query, str(chat), message_id, time.time()) == 1
+        return self._changes(query, chat.room, message_id, time.time()) == 1
 
     def _is_full(self, chat: ChatKey, chat_limit: int, bot_limit: int) -> bool:
         in_chat, in_bot = self._db.execute(
@@ -129,11 +130,11 @@ class SqliteStore(Store):
         self._changes("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
         self._to_ring.add(chat.account)
 
-    def _accept(self, message: Message) -> Verdict:
+    def _accept(self, message: Message, refused: bool) -> Verdict:
         chat = message.chat
         if not self._is_new(chat, message.id):
             return "duplicate"
-        if self._is_full(chat, self.limits.chat_queue, self.limits.bot_queue):
+        if refused or self._is_full(chat, self.limits.chat_queue, self.limits.bot_queue):
             return "busy"
         row = (str(chat), chat.account, message.author, message.model_dump_json())
         self._changes("INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?)", *row)
@@ -141,8 +142,8 @@ class SqliteStore(Store):
         return "accepted"
 
     @_transaction
-    def accept(self, messages: Sequence[Message]) -> list[Verdict]:
-        verdicts = [self._accept(message) for message in messages]
+    def accept(self, messages: Sequence[Message], refused: Collection[int] = ()) -> list[Verdict]:
+        verdicts = [self._accept(message, i in refused) for i, message in enumerate(messages)]
         self._count("received", len(verdicts) - verdicts.count("duplicate"))
         self._count("busy", verdicts.count("busy"))
         return verdicts
@@ -158,10 +159,16 @@ class SqliteStore(Store):
             )
             waiting = self._column("SELECT payload FROM waiting WHERE chat = ? ORDER BY id", chat)
             history = self._column("SELECT payload FROM history WHERE chat = ? ORDER BY id", chat)
-            messages = list(map(Message.model_validate_json, waiting))
+            messages = [Message.stored(chat, payload) for payload in waiting]
             exchanges = list(map(Exchange.model_validate_json, history))
             jobs.append(Job(str(ticket), attempt, messages, exchanges))
         return jobs
+
+    @_transaction
+    def reissue(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if self._changes("DELETE FROM tickets WHERE id = ?", int(job.ticket)):
+                self._issue_ticket(str(job.chat))
 
     def _commit(self, commit: Commit) -> bool:
         if not self._changes("DELETE FROM tickets WHERE id = ?", int(commit.ticket)):
@@ -171,6 +178,9 @@ class SqliteStore(Store):
         self._changes(f"DELETE FROM waiting WHERE id IN ({consumed})", chat, commit.consumed)
         if commit.outcome:
             self._count(commit.outcome, commit.consumed)
+        if commit.replaces:
+            query = "DELETE FROM history WHERE chat = ? AND payload = ?"
+            self._changes(query, chat, commit.replaces.model_dump_json())
         if exchange := commit.exchange:
             row = (chat, exchange.author, exchange.at, exchange.model_dump_json())
             self._changes("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", *row)
@@ -194,28 +204,30 @@ class SqliteStore(Store):
     @_transaction
     def seen(self, chat: ChatKey, message_id: str) -> bool:
         return bool(
-            self._column("SELECT 1 FROM seen WHERE chat = ? AND id = ?", str(chat), message_id)
+            self._column("SELECT 1 FROM seen WHERE room = ? AND id = ?", chat.room, message_id)
         )
 
     @_transaction
     def outbox(self, account: str, skip: Collection[ChatKey], count: int) -> list[Reply]:
-        query = """SELECT payload FROM outbox AS head
+        query = """SELECT chat, payload FROM outbox AS head
                    WHERE account = ? AND chat NOT IN (SELECT value FROM json_each(?))
                      AND id = (SELECT min(id) FROM outbox WHERE chat = head.chat)
                    ORDER BY id LIMIT ?"""
-        heads = self._column(query, account, json.dumps(list(map(str, skip))), count)
-        return list(map(Reply.model_validate_json, heads))
+        heads = self._db.execute(query, (account, json.dumps(list(map(str, skip))), count))
+        return [Reply.stored(*head) for head in heads]
 
     @_transaction
     def settle(self, results: Sequence[tuple[Reply, Outcome]]) -> None:
         for reply, outcome in results:
-            query = "DELETE FROM outbox WHERE chat = ? AND reply_id = ?"
+            query = """DELETE FROM outbox
+                       WHERE id = (SELECT min(id) FROM outbox WHERE chat = ?) AND reply_id = ?"""
             if self._changes(query, str(reply.chat), reply.id):
                 self._count(outcome, reply.covers)
 
     @_transaction
-    def _erase(self, column: str, value: str) -> None:
-        where = f"WHERE {column} = ?"
+    def _erase(self, condition: str, value: str) -> bool:
+        """Whether there was anything to erase."""
+        where = f"WHERE {condition}"
         chats = self._column(
             f"SELECT chat FROM waiting {where} UNION SELECT chat FROM history {where}", value, value
         )
@@ -226,6 +238,7 @@ class SqliteStore(Store):
         for chat in chats:
             self._changes("DELETE FROM tickets WHERE chat = ?", chat)
             self._issue_ticket(chat)
+        return bool(chats or covered)
 
     async def _empty_log(self) -> None:
         """Deleted text lingers in the write-ahead log until that is folded into the file."""
@@ -233,12 +246,40 @@ class SqliteStore(Store):
         await outlast(lambda: self._on_thread(lambda: self._column(query)), _is_outage)
 
     async def reset(self, chat: ChatKey) -> None:
-        await self._erase("chat", str(chat))
+        await self._erase("chat = ?", str(chat))
         await self._empty_log()
 
     async def forget(self, author: str) -> None:
-        await self._erase("author", author)
+        await self._erase("author = ?", author)
         await self._empty_log()
+
+    async def clear(self, scope: str) -> None:
+        if await self._erase("chat GLOB ?", f"{scope}:*"):
+            await self._empty_log()
+
+    @_transaction
+    def move(self, old: str, new: str) -> None:
+        for table in ("waiting", "history", "outbox"):
+            query = f"UPDATE {table} SET chat = ? || substr(chat, ?) WHERE chat GLOB ?"
+            self._changes(query, new, len(old) + 1, f"{old}:*")
+        self._changes(
+            "DELETE FROM tickets WHERE chat GLOB ? OR chat GLOB ?", f"{old}:*", f"{new}:*"
+        )
+        for chat in self._column("SELECT DISTINCT chat FROM waiting WHERE chat GLOB ?", f"{new}:*"):
+            self._issue_ticket(chat)
+
+    @_transaction
+    def oldest_waiting(self, account: str, count: int) -> list[Message]:
+        query = """SELECT chat,
+                          (SELECT payload FROM waiting WHERE chat = t.chat ORDER BY id LIMIT 1)
+                   FROM (SELECT chat FROM tickets ORDER BY id LIMIT ?) AS t WHERE chat GLOB ?"""
+        return [Message.stored(*row) for row in self._db.execute(query, (count, f"{account}:*"))]
+
+    @_transaction
+    def depth(self, account: str) -> Depth:
+        query = """SELECT (SELECT count(*) FROM waiting WHERE account = :account),
+                          (SELECT count(*) FROM outbox WHERE account = :account)"""
+        return Depth(*self._db.execute(query, {"account": account}).fetchone())
 
     @_transaction
     def _delete_old(self) -> None:

@@ -5,33 +5,37 @@ import itertools
 import string
 import time
 from contextlib import asynccontextmanager
+from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bots.commands import Commands
+from bots.bot import Bot
+from bots.commands.runner import Runner
 from bots.intake import Intake
+from bots.limits import RateLimiter, Spells
 from bots.locales import phrases, say
 from bots.platform import Incoming, Platform, SendLater, Undeliverable
 from bots.text import parse_command, split
 from engine.messages import ChatKey
 from engine.settings import Settings
 from engine.switch import Switchboard
-from tests.support.running import eventually, serving
+from tests.support.running import eventually, serving, until
 
 NUMBERS = itertools.count()
 
 
 class Paper(Platform):
     def __init__(self, *faults):
+        super().__init__()
         self.incoming, self.sent, self.faults = asyncio.Queue(), [], list(faults)
 
     @asynccontextmanager
     async def connect(self):
         yield "paper:1"
 
-    async def listen(self, receive):
+    async def listen(self, receive, suggest):
         while True:
             await receive(await self.incoming.get())
 
@@ -64,7 +68,8 @@ def settings():
 
 @pytest.fixture
 def intake(store, settings):
-    return Intake(store, Commands(store, Switchboard(store), settings), "paper:1")
+    bot = Bot(Paper(), "paper:1", store, Switchboard(store), settings)
+    return Intake(bot, Runner(bot))
 
 
 async def test_a_chat_that_must_wait_holds_up_no_other_and_stays_in_order(store, settings):
@@ -138,6 +143,40 @@ async def test_pacing_spaces_out_a_chats_sends(store):
         paper.incoming.put_nowait([said("a|b"), said("c")])
         await paper.texts(3)
         assert time.monotonic() - started >= 0.4
+
+
+async def test_stopping_sends_the_replies_that_pacing_has_held_back(store):
+    paper = Paper()
+    paper.gap = lambda chat: 0.1
+    async with serving(paper, store, Settings()):
+        paper.incoming.put_nowait([said("a|b|c|d")])
+        await paper.texts(1)
+    assert paper.sent == ["echo: a", "b", "c", "d"]
+
+
+async def test_a_bot_sweeps_old_history_without_any_worker(store, settings):
+    store.sweep = AsyncMock()
+    async with serving(Paper(), store, settings, worker=None):
+        await until(lambda: store.sweep.await_count)
+
+
+async def test_a_command_that_crashes_does_not_stop_the_bot(store, settings):
+    paper, store.forget = Paper(), AsyncMock(side_effect=ValueError)
+    async with serving(paper, store, settings):
+        paper.incoming.put_nowait([said("/forget"), said("next")])
+        assert await paper.texts(2) == [say("en", "failed"), "echo: next"]
+
+
+def test_an_allowance_grows_back_and_a_flooder_does_not_drain_the_chats():
+    limiter = RateLimiter()
+    assert [limiter.admit({"a": 2, "chat": 3}, 0) for _ in range(9)].count(True) == 2
+    assert [limiter.admit({"b": 2, "chat": 3}, 0) for _ in range(2)] == [True, False]
+    assert [limiter.admit({"a": 2, "chat": 3}, now) for now in (29, 31, 32)] == [False, True, False]
+
+
+def test_a_spell_lasts_until_a_quiet_minute():
+    spells = Spells()
+    assert [spells.begins("a", now) for now in (0, 50, 100, 161)] == [True, False, False, True]
 
 
 async def test_half_a_surrogate_pair_is_stored(store, intake):

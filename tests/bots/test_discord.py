@@ -2,8 +2,8 @@
 
 import logging
 
-from bots.commands import COMMANDS
-from bots.discord import slash
+from bots.commands.table import COMMANDS
+from bots.discord import placeholders
 from bots.locales import say
 from tests.standins import discord_payloads as payloads
 from tests.standins.discord import TOKEN
@@ -11,11 +11,10 @@ from tests.standins.discord_fixtures import (  # noqa: F401
     bot_fixture,
     discord_fixture,
     settings_fixture,
-    texts,
-    until,
 )
 from tests.standins.discord_payloads import APPLICATION, BOT, Place
 from tests.standins.discord_rest import Fault
+from tests.support.running import until
 
 
 async def test_direct_messages_channels_and_threads_are_answered_in_place(discord, bot):
@@ -43,9 +42,9 @@ async def test_a_thread_is_its_own_conversation_in_its_parents_room(discord, bot
     room = f"discord:{BOT}:{Place(50).id}"
     assert (told.topic, told.text) == (7, say("en", "id", author=discord.author(1), room=room))
     assert {str(job.chat): job.messages[0].text for job in await store.claim(9)} == {
-        f"discord:{BOT}:{Place(1, direct=True).id}:": "direct",
-        f"{room}:": "channel",
-        f"{room}:{Place(50, 7).id}": "a thread",
+        f"discord:{BOT}:{Place(1, direct=True).id}::": "direct",
+        f"{room}::": "channel",
+        f"{room}:{Place(50, 7).id}:": "a thread",
     }
 
 
@@ -55,7 +54,7 @@ async def test_a_reply_to_the_bot_is_answered_if_discord_shows_its_text(discord,
         (first,) = await discord.replies(50, 1)
         await discord.say(2, "withheld", group=50, reply_to=first.id, ping=False)
         await discord.say(2, "two", group=50, reply_to=first.id)
-        assert await texts(discord, 50, 2) == ["echo: one", "echo: two"]
+        assert await discord.texts(50, 2) == ["echo: one", "echo: two"]
 
 
 async def test_what_is_not_meant_for_the_bot_is_neither_answered_nor_stored(discord, bot, store):
@@ -74,7 +73,7 @@ async def test_what_is_not_meant_for_the_bot_is_neither_answered_nor_stored(disc
         await discord.say(1, "pinned", group=50, mention=True, type=6)
         await discord.say(1, "last", group=50, mention=True)
         await discord.say(1, "last")
-        assert await texts(discord, 50, 1) == await texts(discord, 1, 1) == ["echo: last"]
+        assert await discord.texts(50, 1) == await discord.texts(1, 1) == ["echo: last"]
     assert (await store.counts())["received"] == 2
 
 
@@ -86,7 +85,7 @@ async def test_attachments_stickers_and_a_bare_mention_are_empty_text(discord, b
         (first,) = await discord.replies(50, 1)
         sticker = {"id": "1", "name": "wave", "format_type": 1}
         await discord.say(1, "", group=50, reply_to=first.id, sticker_items=[sticker])
-        told = await texts(discord, 1, 1) + await texts(discord, 50, 2)
+        told = await discord.texts(1, 1) + await discord.texts(50, 2)
     assert told == [say("en", "no_text")] * 3
 
 
@@ -97,7 +96,7 @@ async def test_many_chats_each_keep_their_order(discord, bot):
             for person in people:
                 await discord.say(person, f"{person} {turn}")
         for person in people:
-            assert await texts(discord, person, 10) == [f"echo: {person} {n}" for n in turns]
+            assert await discord.texts(person, 10) == [f"echo: {person} {n}" for n in turns]
 
 
 async def test_every_command_is_registered_in_both_languages(discord, bot):
@@ -116,10 +115,10 @@ async def test_a_slash_command_is_answered_through_its_interaction(discord, bot)
         await discord.command(1, "reset", locale="zh-CN")
         await discord.command(2, "models")
         await discord.command(9, "default")
-        assert await texts(discord, 50, 1) == ["echo: hello there"]
-        assert await texts(discord, 1, 1) == [say("zh", "reset")]
-        assert await texts(discord, 2, 1) == [say("en", "admins_only")]
-        assert await texts(discord, 9, 1) == [say("en", "default_usage")]
+        assert await discord.texts(50, 1) == ["echo: hello there"]
+        assert await discord.texts(1, 1) == [say("zh", "reset")]
+        assert await discord.texts(2, 1) == [say("en", "admins_only")]
+        assert await discord.texts(9, 1) == [say("en", "default_usage")]
     assert {interaction.state for interaction in discord.interactions.values()} == {"answered"}
     assert not discord.rest.calls["send"]
 
@@ -129,7 +128,7 @@ async def test_a_message_does_not_overtake_a_command_that_is_slow_to_defer(disco
     async with bot():
         token = await discord.command(1, "chat", "first")
         await discord.say(1, "second")
-        assert await texts(discord, 1, 2) == ["echo: first", "echo: second"]
+        assert await discord.texts(1, 2) == ["echo: first", "echo: second"]
     assert discord.interactions[token].state == "answered"
 
 
@@ -137,7 +136,7 @@ async def test_a_command_that_could_not_be_deferred_is_answered_in_the_channel(d
     discord.rest.faults["defer"].append(Fault(404, 10062))
     async with bot():
         await discord.command(1, "chat", "late", group=50)
-        assert await texts(discord, 50, 1) == ["echo: late"]
+        assert await discord.texts(50, 1) == ["echo: late"]
 
 
 async def test_an_answer_outlives_a_restart_and_the_interactions_token(discord, bot):
@@ -147,17 +146,17 @@ async def test_an_answer_outlives_a_restart_and_the_interactions_token(discord, 
         await until(lambda: fresh.state == old.state == "thinking")
     old.state = "expired"
     async with bot():
-        assert await texts(discord, 1, 1) == ["echo: fresh"]
-        assert await texts(discord, 2, 1) == ["echo: old"]
+        assert await discord.texts(1, 1) == ["echo: fresh"]
+        assert await discord.texts(2, 1) == ["echo: old"]
     assert fresh.state == "answered"
 
 
 async def test_only_a_placeholder_that_gets_no_answer_is_removed(discord, bot, monkeypatch):
-    monkeypatch.setattr(slash, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(placeholders, "PATIENCE_SECONDS", 0.05)
     async with bot(worker=None):
         erased = discord.interactions[await discord.command(1, "chat", "erase me")]
         await until(lambda: erased.state == "deleted")
-        monkeypatch.setattr(slash, "PATIENCE_SECONDS", 600)
+        monkeypatch.setattr(placeholders, "PATIENCE_SECONDS", 600)
         answered = discord.interactions[await discord.command(1, "reset")]
         await discord.replies(1, 1)
     assert answered.state == "answered"
@@ -168,8 +167,8 @@ async def test_typed_commands_work_even_if_registering_fails(discord, bot, caplo
     async with bot():
         await discord.say(1, "/reset")
         await discord.say(1, "/CHAT hi", group=50, mention=True)
-        assert await texts(discord, 1, 1) == [say("en", "reset")]
-        assert await texts(discord, 50, 1) == ["echo: hi"]
+        assert await discord.texts(1, 1) == [say("en", "reset")]
+        assert await discord.texts(50, 1) == ["echo: hi"]
         await until(lambda: "Cannot register the slash commands" in caplog.text)
 
 

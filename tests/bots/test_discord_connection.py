@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from bots.discord import inbox
+from bots.discord import inbox, sessions
 from bots.discord.adapter import Discord
 from engine.errors import BackchatError
 from engine.settings import Settings
@@ -17,11 +17,9 @@ from tests.standins.discord_fixtures import (  # noqa: F401
     bot_fixture,
     discord_fixture,
     settings_fixture,
-    texts,
-    until,
 )
 from tests.standins.discord_rest import Fault
-from tests.support.running import serving
+from tests.support.running import serving, until
 
 
 class Receiver:
@@ -42,7 +40,7 @@ class Receiver:
 
 @asynccontextmanager
 async def listening(discord, platform, receiver):
-    task = asyncio.create_task(platform.listen(receiver))
+    task = asyncio.create_task(platform.listen(receiver, None))
     try:
         await discord.ready()
         yield task
@@ -58,7 +56,7 @@ async def failure(settings):
     async def run():
         platform = Discord(settings)
         async with platform.connect():
-            await platform.listen(Receiver())
+            await platform.listen(Receiver(), None)
 
     with pytest.raises(BackchatError) as raised:
         await asyncio.wait_for(run(), 30)
@@ -111,7 +109,7 @@ async def test_a_blip_at_start_costs_one_log_line(discord, bot, caplog, operatio
         discord.rest.faults[operation] += [Fault(503), Fault(503)]
     async with bot():
         await discord.say(1, "hi")
-        assert await texts(discord, 1, 1) == ["echo: hi"]
+        assert await discord.texts(1, 1) == ["echo: hi"]
     (line,) = warnings(caplog)
     assert "Cannot reach Discord" in line
 
@@ -126,26 +124,65 @@ async def test_a_dropped_gateway_is_resumed_with_nothing_lost(discord, bot):
         await discord.say(1, "during")
         await discord.ready()
         await discord.say(1, "after")
-        assert await texts(discord, 1, 3) == ["echo: before", "echo: during", "echo: after"]
+        assert await discord.texts(1, 3) == ["echo: before", "echo: during", "echo: after"]
     assert (discord.gateway.identifies, discord.gateway.resumes) == (1, 1)
 
 
-async def test_a_lost_session_is_replaced_at_the_same_server(discord, bot):
+async def test_a_lost_session_is_replaced_at_the_same_server(discord, bot, monkeypatch):
+    monkeypatch.setattr(sessions, "IDENTIFY_SECONDS", 0)
     async with bot():
         await discord.say(1, "old", group=50, topic=7, mention=True)
         await discord.replies(50, 1)
         await discord.gateway.drop(4009, resumable=False)
         await discord.ready()
         await discord.command(1, "chat", "new", group=50, topic=7)
-        assert await texts(discord, 50, 2) == ["echo: old", "echo: new"]
+        assert await discord.texts(50, 2) == ["echo: old", "echo: new"]
     assert (discord.gateway.identifies, len(discord.rest.calls["sync"])) == (2, 1)
 
 
-async def test_the_days_last_session_is_not_spent(discord, settings, store, caplog):
-    discord.sessions_left = 1
+@pytest.mark.parametrize("left", [1, 800])
+async def test_a_crash_loop_has_to_wait_for_its_sessions(discord, settings, store, caplog, left):
+    discord.gateway.sessions_left = left
     async with serving(Discord(settings), store, settings):
-        await until(lambda: "sessions are used up" in caplog.text)
+        await until(lambda: "Discord sessions are left" in caplog.text)
     assert discord.gateway.identifies == 0
+
+
+@pytest.mark.parametrize("crash_seconds", [0.1, 5, 60])
+def test_no_crash_loop_uses_up_the_days_sessions(crash_seconds):
+    remaining, seconds_left = 1000, 86_400
+    while True:
+        limit = {"remaining": remaining, "reset_after": int(seconds_left * 1000)}
+        pause = sessions.Allowance(total=1000, max_concurrency=1, **limit).pause()
+        if (seconds_left := seconds_left - pause - crash_seconds) <= 0:
+            break
+        remaining -= 1
+    assert remaining > 0
+
+
+async def test_it_shards_itself_and_again_when_discord_asks(discord, settings, store, monkeypatch):
+    monkeypatch.setattr(sessions, "IDENTIFY_SECONDS", 0.3)
+    gateway, platform = discord.gateway, Discord(settings)
+    async with serving(platform, store, settings):
+        await discord.ready()
+        assert await discord.ask(1, "one shard", group=50) == "echo: one shard"
+        gateway.shards, gateway.identify_seconds = 3, 0.02
+        await gateway.drop(4011, resumable=False)
+        await discord.ready()
+        assert not any(s.has_server and s.has_direct_chats for s in gateway.sessions.values())
+        # Only the cache knows a thread's parent, so this shows that no shard has emptied it.
+        await discord.say(1, "three", group=50, topic=7, mention=True)
+        assert (await discord.replies(50, 2))[1].topic == 7
+        assert await discord.ask(1, "direct") == "echo: direct"
+        assert platform.health.ok
+        assert await discord.run(1, "id", group=50) == await discord.ask(1, "/id", group=50)
+    assert gateway.identifies == 4
+
+
+async def test_the_content_intent_is_asked_for_only_when_needed(discord, settings):
+    for needy in (Settings(trigger="all"), Settings(discord_message_content=True)):
+        assert "Message Content Intent" in await failure(needy)
+    assert discord.gateway.identifies == 2
 
 
 async def test_cancelling_stores_what_has_arrived_and_listening_can_start_again(discord, settings):

@@ -14,11 +14,10 @@ from tests.standins.discord_fixtures import (  # noqa: F401
     bot_fixture,
     discord_fixture,
     settings_fixture,
-    texts,
-    until,
 )
-from tests.standins.discord_payloads import BOT, Place, displayed
+from tests.standins.discord_payloads import BOT, Place, clickable, displayed
 from tests.standins.discord_rest import Fault
+from tests.support.running import until
 
 MARKUP = [
     "**bold** _it_ ~~gone~~ ||spoiler|| `code` \\*",
@@ -55,12 +54,25 @@ def test_any_text_shows_as_typed(text):
     assert displayed(escape(text)) == text
 
 
+@pytest.mark.parametrize("around", ["{}", "See {}.", "*a* ({}), b", "请看{}。"])
+def test_a_link_stays_clickable(around):
+    link = "https://example.org/a_b_c?d=e#f"
+    text = around.format(link)
+    assert (clickable(escape(text)), displayed(escape(text))) == ([link], text)
+
+
+@pytest.mark.parametrize("text", ["!ban someone", " $give 100", "/kick", "m!play this"])
+def test_a_reply_does_not_start_like_another_bots_command(text):
+    assert not escape(text).strip().startswith(text.strip()[:2])
+    assert displayed(escape(text)) == text
+
+
 async def test_a_reply_pings_nobody_and_unfurls_nothing(discord, bot):
     text = "@everyone <@&123456789012345678> https://example.org/a_b *hi*"
     async with bot():
         await discord.say(1, text, group=50, mention=True)
         await discord.command(1, "chat", text, group=50)
-        assert await texts(discord, 50, 2) == [f"echo: {text}"] * 2
+        assert await discord.texts(50, 2) == [f"echo: {text}"] * 2
     assert discord.pings == discord.unfurled == []
 
 
@@ -96,7 +108,7 @@ async def test_a_send_whose_answer_is_lost_shows_once(discord, bot):
         await discord.say(1, "one")
         await discord.command(1, "chat", "two")
         await discord.say(1, "three")
-        assert await texts(discord, 1, 3) == ["echo: one", "echo: two", "echo: three"]
+        assert await discord.texts(1, 3) == ["echo: one", "echo: two", "echo: three"]
     assert (len(discord.rest.calls["send"]), len(discord.rest.calls["answer"])) == (3, 2)
 
 
@@ -132,4 +144,4 @@ async def test_a_send_cancelled_during_a_global_limit_blocks_no_other(discord, p
     await until(lambda: not platform._client.http._global_over.is_set())
     limited.cancel()
     await asyncio.wait_for(platform.send(reply(chat=2), "hi", 0), 20)
-    assert await texts(discord, 2, 1) == ["hi"]
+    assert await discord.texts(2, 1) == ["hi"]

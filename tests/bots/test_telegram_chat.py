@@ -2,11 +2,12 @@
 
 import pytest
 
-from bots.commands import COMMANDS
+from bots.commands.table import COMMANDS
 from bots.locales import say
 from tests.standins.telegram import TelegramStandIn
-from tests.standins.telegram_bot import running, until
+from tests.standins.telegram_bot import running
 from tests.standins.telegram_objects import BOT, group_chat, person, written
+from tests.support.running import until
 
 GROUP = 50
 OTHER_BOT = {"id": 99, "is_bot": True, "first_name": "Other", "username": "other_bot"}
@@ -18,10 +19,6 @@ STICKER = {"sticker": {**FILE, "type": "regular", "is_animated": False, "is_vide
 async def standin():
     async with TelegramStandIn() as opened:
         yield opened
-
-
-async def texts(standin, chat, count):
-    return [sent.text for sent in await standin.replies(chat, count)]
 
 
 def live_words(standin, sent):
@@ -94,7 +91,7 @@ async def test_a_bot_that_answers_ours_gets_nothing_back(standin, store):
         for text in ("me too", "/chat@our_bot me too"):
             standin.post(99, {**written(text), "from": OTHER_BOT}, group=GROUP, reply_to=first.id)
         await standin.say(1, "two", group=GROUP, mention=True)
-        assert await texts(standin, GROUP, 2) == ["echo: one", "echo: two"]
+        assert await standin.texts(GROUP, 2) == ["echo: one", "echo: two"]
 
 
 async def test_captions_are_text_and_bare_media_gets_a_notice(standin, store):
@@ -103,16 +100,16 @@ async def test_captions_are_text_and_bare_media_gets_a_notice(standin, store):
         standin.post(2, {"photo": [FILE]})
         standin.post(3, {**STICKER, "from": person(3, language_code="zh-hans")})
         standin.post(4, {**STICKER, "from": person(4, language_code="de")})
-        assert await texts(standin, GROUP, 1) == ["echo: 😀 look"]
+        assert await standin.texts(GROUP, 1) == ["echo: 😀 look"]
         for user, language in ((2, "en"), (3, "zh"), (4, "en")):
-            assert await texts(standin, user, 1) == [say(language, "no_text")]
+            assert await standin.texts(user, 1) == [say(language, "no_text")]
 
 
 async def test_a_forwarded_command_is_only_text(standin, store):
     origin = {"type": "user", "date": 1, "sender_user": person(2)}
     async with running(standin, store):
         standin.post(1, {**written("/forget"), "forward_origin": origin})
-        assert await texts(standin, 1, 1) == ["echo: /forget"]
+        assert await standin.texts(1, 1) == ["echo: /forget"]
 
 
 async def test_replies_stay_in_their_topic_and_a_reply_chain_is_none(standin, store):
@@ -138,7 +135,7 @@ async def test_an_anonymous_admin_is_the_group_and_has_no_rights(standin, store)
         standin.post(1, {**written("/id"), **anonymous}, group=GROUP)
         standin.post(1, {**written("/default"), **anonymous}, group=GROUP)
         await standin.command(1, "default", group=GROUP)
-        assert await texts(standin, GROUP, 3) == [
+        assert await standin.texts(GROUP, 3) == [
             say("en", "id", author=f"telegram:{group_id}", room=f"telegram:{BOT['id']}:{group_id}"),
             say("en", "admins_only"),
             say("en", "default_usage"),
@@ -191,4 +188,4 @@ async def test_a_backlog_of_more_than_one_poll_is_answered_in_order(standin, sto
             await standin.say(user, f"{user}.{turn}")
     async with running(standin, store):
         for user in users:
-            assert await texts(standin, user, 3) == [f"echo: {user}.{turn}" for turn in range(3)]
+            assert await standin.texts(user, 3) == [f"echo: {user}.{turn}" for turn in range(3)]

@@ -8,15 +8,15 @@ import traceback
 import pytest
 from aiohttp import web
 
-from bots.platform import SendLater, Undeliverable
+from bots.platform import SendElsewhere, SendLater, Undeliverable
 from bots.telegram.adapter import Telegram
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Reply
 from tests.standins.telegram import TOKEN, TelegramStandIn
-from tests.standins.telegram_bot import listening, running, settings_for, until
+from tests.standins.telegram_bot import listening, running, settings_for
 from tests.standins.telegram_objects import BOT, group_chat, written
 from tests.standins.telegram_server import DROP, HANG, Refusal, too_many_requests
-from tests.support.running import eventually
+from tests.support.running import eventually, until
 
 PRIVATE = "words-for-no-log"
 CONFLICT = Refusal(409, "Conflict: terminated by other getUpdates request")
@@ -79,7 +79,7 @@ async def test_a_missing_token_is_one_line(standin):
 
 
 async def test_a_revoked_token_ends_polling_with_one_line(standin):
-    async with listening(standin, asyncio.Queue().put) as polling:
+    async with listening(standin, asyncio.Queue().put) as (_, polling):
         await standin.ready()
         standin.server.token = "1:its-successor"
         await standin.say(1, "ends the held poll")
@@ -122,16 +122,20 @@ async def test_polling_outlasts_faults_and_waits_as_long_as_asked(standin, store
         await assert_answered(standin)
     assert asyncio.get_running_loop().time() - started >= 1.4  # 0.5 s of it is backing off
     assert len(lines(caplog, logging.WARNING)) == 1
-    assert all(c["allowed_updates"] == ["message"] for c in standin.server.calls["getUpdates"])
+    assert all("message" in c["allowed_updates"] for c in standin.server.calls["getUpdates"])
 
 
-async def test_a_poll_that_is_cut_or_never_answered_is_made_again(standin):
-    standin.server.fail("getUpdates", DROP, HANG)
-    await standin.say(1, PRIVATE)
+@pytest.mark.parametrize("fault", [DROP, HANG])
+async def test_a_poll_that_is_cut_or_never_answered_is_unhealthy_and_is_made_again(standin, fault):
     heard = asyncio.Queue()
-    async with listening(standin, heard.put, poll_seconds=1, timeout=0.3):
+    standin.server.fail("getUpdates", fault, HANG)
+    await standin.say(1, PRIVATE)
+    async with listening(standin, heard.put, poll_seconds=0, timeout=0.5) as (platform, _):
+        await until(lambda: not platform.health.ok)
         [incoming] = await asyncio.wait_for(heard.get(), 30)
+        assert platform.health.ok
     assert incoming.text == PRIVATE
+    assert "Telegram" in platform.health.last_trouble.reason
 
 
 async def test_a_second_poller_is_reported_once(standin, store, caplog):
@@ -155,18 +159,18 @@ async def test_an_update_is_confirmed_only_once_it_is_stored(standin, store):
     async with listening(standin, never_stored):
         await asyncio.wait_for(storing.wait(), 30)
         await asyncio.sleep(0.2)  # time for a confirming poll, which must not come
-    assert len(standin.server.calls["getUpdates"]) == len(standin.unconfirmed) == 1
+    assert len(standin.server.calls["getUpdates"]) == len(standin.updates.unconfirmed) == 1
     async with running(standin, store):
         assert (await standin.replies(1, 1))[0].text == f"echo: {PRIVATE}"
-        await until(lambda: not standin.unconfirmed)
+        await until(lambda: not standin.updates.unconfirmed)
 
 
 async def test_an_update_that_comes_again_is_answered_once(standin, store):
     await standin.say(1, "once")
-    stored_but_unconfirmed = list(standin.unconfirmed)
+    stored_but_unconfirmed = list(standin.updates.unconfirmed)
     async with running(standin, store):
         await standin.replies(1, 1)
-    standin.unconfirmed = stored_but_unconfirmed
+    standin.updates.unconfirmed = stored_but_unconfirmed
     async with running(standin, store):
         await assert_answered(standin)
 
@@ -176,7 +180,7 @@ async def test_update_ids_may_start_anew_after_a_silence(standin):
     await standin.say(1, "before")
     async with listening(standin, heard.put, poll_seconds=0):
         await until(lambda: len(polls) >= 3)
-        standin.update_ids = itertools.count(1)
+        standin.updates.ids = itertools.count(1)
         await standin.say(1, "after")
         await until(lambda: heard.qsize() == 2)
 
@@ -206,7 +210,7 @@ async def test_failed_sends_are_told_apart(standin):
         (Refusal(401, "Unauthorized"), SendLater, None),
         (Refusal(400, "Bad Request: TOPIC_CLOSED"), Undeliverable, None),
         (Refusal(403, "Forbidden: bot was kicked from the supergroup chat"), Undeliverable, None),
-        (migrated, Undeliverable, None),
+        (migrated, SendElsewhere, None),
     ]
     for fault, kind, seconds in outcomes:
         platform = Telegram(settings_for(standin), timeout=0.3 if fault is HANG else 30)
@@ -238,7 +242,7 @@ async def test_32_sends_and_a_poll_are_in_flight_together(standin):
     standin.server.fail("sendMessage", *[HANG] * 32)
     async with platform.connect(), asyncio.TaskGroup() as group:
         tasks = [group.create_task(platform.send(reply_to(n), "hi", 0)) for n in range(1, 33)]
-        tasks.append(group.create_task(platform.listen(asyncio.Queue().put)))
+        tasks.append(group.create_task(platform.listen(asyncio.Queue().put, None)))
         await standin.ready()
         await until(lambda: len(standin.server.calls["sendMessage"]) == 32)
         assert not any(task.done() for task in tasks)

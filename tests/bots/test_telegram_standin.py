@@ -111,7 +111,7 @@ async def test_an_exchange_follows_the_description(standin, store):
     async with running(standin, store):
         await standin.say(1, "hi", group=50, topic=7, mention=True)
         await standin.replies(50, 1)
-    assert set(standin.server.calls) == {"getMe", "setMyCommands", "getUpdates", "sendMessage"}
+    assert set(standin.server.calls) >= {"getMe", "setMyCommands", "getUpdates", "sendMessage"}
     assert standin.server.problems == []
 
 

@@ -34,41 +34,30 @@ def env(platform, catalog):
         "BACKCHAT_ADMINS": platform.author(ADMIN),
         "BACKCHAT_DECODE": "greedy",
         "BACKCHAT_PACING": "false",
+        "BACKCHAT_USER_RATE": "0",
+        "BACKCHAT_CHAT_RATE": "0",
+        "BACKCHAT_BURST_SECONDS": "0",
         "BACKCHAT_HISTORY_EXCHANGES": "1",  # or the guards would stop the toy from repeating itself
         "BACKCHAT_LOG_LEVEL": "debug",
     }
 
 
-async def answer_to(platform, chat, action):
-    count = len(platform.sent[chat])
-    await action
-    return (await platform.replies(chat, count + 1))[count]
-
-
-async def ask(platform, user, text):
-    return (await answer_to(platform, user, platform.say(user, text))).text
-
-
-async def run(platform, user, *command):
-    return (await answer_to(platform, user, platform.command(user, *command))).text
-
-
 async def converse(platform):
     """A direct chat and a group, each with a second turn that only its own first can answer."""
-    assert await ask(platform, PERSON, "I like red") == "Ahoy noted"
+    assert await platform.ask(PERSON, "I like red") == "Ahoy noted"
     await platform.say(PERSON, "lunch?", group=GROUP)
     mention = await platform.say(PERSON, "I like blue", group=GROUP, mention=True)
     (noted,) = await platform.replies(GROUP, 1)
     assert (noted.text, noted.reply_to) == ("Ahoy noted", mention)
 
     reply = platform.say(PERSON, "What do I like", group=GROUP, reply_to=noted.id)
-    assert (await answer_to(platform, GROUP, reply)).text == "Ahoy you like blue"
-    assert await ask(platform, PERSON, "What do I like") == "Ahoy you like red"
+    assert (await platform.answer_to(GROUP, reply)).text == "Ahoy you like blue"
+    assert await platform.ask(PERSON, "What do I like") == "Ahoy you like red"
 
-    assert await ask(platform, PERSON, "I like green") == "Ahoy noted"
-    assert "afresh" in await run(platform, PERSON, "reset")
+    assert await platform.ask(PERSON, "I like green") == "Ahoy noted"
+    assert "afresh" in await platform.run(PERSON, "reset")
     # With that exchange still in history, the guards would not let the model say this again.
-    assert await ask(platform, PERSON, "I like green") == "Ahoy noted"
+    assert await platform.ask(PERSON, "I like green") == "Ahoy noted"
 
 
 class Traffic:
@@ -81,7 +70,7 @@ class Traffic:
         for colour in itertools.cycle(COLOURS):
             if not self.going:
                 return
-            voice, said = (await ask(self.platform, user, f"Say {colour}")).split()
+            voice, said = (await self.platform.ask(user, f"Say {colour}")).split()
             assert said == colour
             self.voices[user].append(voice)
 
@@ -105,20 +94,20 @@ async def switch_under_traffic(platform, half_way=None):
         for user in CROWD:
             crowd.create_task(traffic.chatter(user))
         for command in (["default", "robot"], ["model", "robot"], ["rollback"], ["models"]):
-            assert "Only this bot's admins" in await run(platform, OUTSIDER, *command)
+            assert "Only this bot's admins" in await platform.run(OUTSIDER, *command)
         await traffic.everyone_hears("Ahoy")
 
-        assert "starter, robot, sailor" in await run(platform, ADMIN, "models")
-        assert await run(platform, ADMIN, "default", "robot") == "The default is now robot."
+        assert "starter, robot, sailor" in await platform.run(ADMIN, "models")
+        assert await platform.run(ADMIN, "default", "robot") == "The default is now robot."
         await traffic.everyone_hears("Beep")
         if half_way:
             await half_way()
             await traffic.everyone_hears("Beep")
 
-        assert await run(platform, ADMIN, "model", "robot") == "This chat now uses robot."
-        assert await run(platform, ADMIN, "rollback") == "The default is sailor again."
+        assert await platform.run(ADMIN, "model", "robot") == "This chat now uses robot."
+        assert await platform.run(ADMIN, "rollback") == "The default is sailor again."
         await traffic.everyone_hears("Ahoy")
-        assert await ask(platform, ADMIN, "Say red") == "Beep red"
+        assert await platform.ask(ADMIN, "Say red") == "Beep red"
         traffic.going = False
     traffic.check(["Ahoy", "Beep", "Ahoy"])
 

@@ -8,6 +8,7 @@ import sys
 import pexpect
 import pytest
 
+from bots.commands.table import COMMANDS
 from engine.text.language import language_of
 from tests.support.command import COMMAND, backchat, one_line_error
 
@@ -29,6 +30,15 @@ def test_a_piped_chat_gives_one_line_for_each_line_and_keeps_nothing(catalog, ho
     assert ("text" in blank, "/reset" in commands, "robot" in pinned) == (True, True, True)
     assert result.stderr == ""
     assert not [file for file in home.glob("*.db*") if b"purple" in file.read_bytes()]
+
+
+def test_the_terminal_has_no_limits_and_each_command_gives_one_line(catalog):
+    commands = [f"/{name}" for name in COMMANDS] + ["/settings trigger all", "/block here", "/what"]
+    said = ["/retry", *["Say red", "/retry"] * 3, *commands, "Say blue"]
+    strict = {"USER_RATE": "1", "CHAT_QUEUE": "1", "BURST_SECONDS": "10", "ALLOW": "telegram:1"}
+    env = {f"BACKCHAT_{name}": value for name, value in {**strict, "DECODE": "greedy"}.items()}
+    lines = backchat("chat", "--model", "sailor", stdin="\n".join(said), **env).stdout.splitlines()
+    assert (len(lines), lines[-1]) == (len(said), "Ahoy blue")
 
 
 def test_models_are_listed_chosen_and_removed(catalog):

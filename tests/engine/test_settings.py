@@ -47,6 +47,11 @@ def test_the_environment_overrides_the_file(monkeypatch):
         ("BACKCHAT_TELEGRAM_TOKN=hush", "did you mean BACKCHAT_TELEGRAM_TOKEN="),
         ("BACKCHAT_TELEGRAM_TOKEN:hush", "did you mean BACKCHAT_TELEGRAM_TOKEN="),
         ("BACKCHAT_TELEGRAM_TOKEN: hush", "line 1"),
+        ("BACKCHAT_ALLOW=telegram:1, @hush", "BACKCHAT_ALLOW.*entry 2"),
+        ("BACKCHAT_TELEGRAM_WEBHOOK_URL=https://hush.example", "WEBHOOK_SECRET.*needs a secret"),
+        ("BACKCHAT_TELEGRAM_WEBHOOK_SECRET=hush", "WEBHOOK_SECRET.*16 to 256"),
+        ("BACKCHAT_DISCORD_PROXY=socks5://hush:1080", "BACKCHAT_DISCORD_PROXY.*http://"),
+        ("BACKCHAT_TRIGGER=hush", "BACKCHAT_TRIGGER.*sometimes"),
         ("BACKCHAT_BATCH_SIZE=hush", "BACKCHAT_BATCH_SIZE.*integer"),
         ("BACKCHAT_TEMPERATURE=nan", "BACKCHAT_TEMPERATURE"),
     ],
@@ -67,3 +72,12 @@ def test_secrets_are_blanked_out_of_tracebacks():
     text = RedactingFormatter(settings.secrets()).format(record)
     assert text.count("[secret]") == 3
     assert "hush" not in text
+
+
+def test_every_kind_of_secret_is_known():
+    settings = Settings(
+        redis_url="unix:///run/redis.sock?password=one",
+        discord_proxy="http://me:two@localhost:1",
+        telegram_webhook_secret="three" * 4,
+    )
+    assert {"one", "two", "three" * 4} <= set(settings.secrets())

@@ -27,7 +27,7 @@ def settings(request):
 
 
 def chat(name):
-    return ChatKey("discord", "1", str(name))
+    return ChatKey("discord", "1", *str(name).split(":"))
 
 
 def message(where, text, author="discord:7"):
@@ -200,6 +200,75 @@ async def test_shared_state_is_compared_and_set_and_runs_out(store):
     assert await store.read("t", []) == {}
     assert await store.swap("t", "k", "one two", None)
     assert await store.read("t") == {}
+
+
+async def test_a_refused_message_is_counted_once_and_not_kept(store):
+    said = [message(1, "a"), message(1, "b")]
+    assert await store.accept(said, refused=[1]) == ["accepted", "busy"]
+    assert await store.accept(said, refused=[0]) == ["duplicate"] * 2
+    assert (await store.counts(), await store.depth(ACCOUNT)) == (
+        {"received": 2, "busy": 1},
+        (1, 0),
+    )
+
+
+async def test_a_reissued_ticket_brings_what_has_come_since(store):
+    await store.accept([message(1, "a")])
+    (early,) = await store.claim(1)
+    await store.accept([message(1, "b")])
+    await store.reissue([early])
+    (later,) = await store.claim(1)
+    await store.reissue([early])
+    assert await store.commit([answer(early), answer(later, 2)]) == [False, True]
+
+
+async def test_an_exchange_can_replace_an_earlier_one(store):
+    for text in "ab":
+        await converse(store, message(1, text))
+    await store.accept([message(1, "c")])
+    (job,) = await store.claim(1)
+    await store.commit([replace(answer(job), replaces=job.history[0])])
+    assert await history(store, 1) == ["b", "c"]
+
+
+async def test_clearing_takes_a_room_or_a_place_and_nothing_named_alike(store):
+    places = ["1", "1:7", "1:7:5", "10", "2:7", "2:7:5", "2:70", "2"]
+    for where in places:
+        await converse(store, message(where, f"said in {where}"))
+    await store.accept([message("1:7", "waiting")])
+    await store.clear(chat(1).room)
+    await store.clear(chat("2:7").place)
+    assert [where for where in places if await history(store, where)] == ["10", "2:70", "2"]
+
+
+async def test_a_room_moves_with_all_that_it_holds(store):
+    await converse(store, message("1::5", "kept"))
+    await store.accept([message("1::5", "unsent"), message("1::5", "waiting")])
+    await store.commit([answer(job) for job in await store.claim(1)])
+    await store.accept([message("2::5", "early")])
+    stale = await store.claim(2)
+
+    for _ in range(2):
+        await store.move(chat(1).room, chat(2).room)
+
+    assert await store.commit([answer(job) for job in stale]) == [False, False]
+    assert await store.depth(ACCOUNT) == (2, 1)
+    (job,) = await store.claim(9)
+    assert [(m.chat, m.text) for m in job.messages] == [
+        (chat("2::5"), t) for t in ("waiting", "early")
+    ]
+    assert [exchange.said for exchange in job.history] == ["kept", "unsent"]
+    assert [(r.chat, r.text) for r in await send_all(store)] == [(chat("2::5"), "re unsent")]
+    await store.forget("discord:7")
+    assert await history(store, "2::5") == []
+
+
+async def test_each_waiting_chat_shows_its_oldest_message_to_its_own_account(store):
+    foreign = message(1, "x").model_copy(update={"chat": ChatKey("telegram", "1", "1")})
+    await store.accept([message(1, "a"), foreign, message(1, "b"), message(2, "c")])
+    first, *_ = await store.claim(9)
+    assert [m.text for m in await store.oldest_waiting(ACCOUNT, 9)] == ["a", "c"]
+    assert [m.text for m in first.messages] == ["a", "b"]  # Telegram's chat 1 is another
 
 
 async def test_a_new_ticket_wakes_a_waiting_worker(store):

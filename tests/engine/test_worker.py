@@ -5,20 +5,19 @@ import itertools
 import shutil
 import threading
 import time
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
 import torch
 
-from engine import switch
+from engine import policy, switch
 from engine.errors import CheckpointError
-from engine.messages import ChatKey, Message
+from engine.messages import ChatKey, Job, Message
 from engine.settings import Settings
-from engine.switch import Heartbeat, Switchboard
-from engine.worker import Worker
+from engine.store import open_store
+from engine.switch import Heartbeat
 from tests.engine.test_checkpoints import edit_manifest
-from tests.support.running import eventually
+from tests.support.running import eventually, rows, until, working
 from tests.support.toy import COLOURS
 
 NUMBERS = itertools.count()
@@ -26,23 +25,7 @@ NUMBERS = itertools.count()
 
 @pytest.fixture
 def settings(catalog):
-    return Settings(decode="greedy", device="cpu")
-
-
-@asynccontextmanager
-async def working(store, settings, wrap=None):
-    """`wrap` stands between the worker and its responder, to watch it or make it fail."""
-    worker, stop = Worker(store, settings), asyncio.Event()
-    await worker.start("sailor")
-    if wrap:
-        respond = worker.responder.respond
-        worker.responder.respond = lambda checkpoint, batch: (
-            wrap(batch) or respond(checkpoint, batch)
-        )
-    async with asyncio.TaskGroup() as group:
-        group.create_task(worker.run(stop))
-        yield Switchboard(store)
-        stop.set()
+    return Settings(decode="greedy", device="cpu", burst_seconds=0)
 
 
 def message(chat, text, author="telegram:1", age=0):
@@ -213,3 +196,42 @@ async def test_other_weights_under_a_pinned_name_are_not_served(store, settings,
     async with working(store, settings):
         assert await ask(store, 1, "Say red") not in ("", "Ahoy red")
     assert "was replaced" in caplog.text
+
+
+async def test_a_long_silence_starts_afresh(store, settings):
+    heard = []
+    brief = settings.model_copy(update={"silence_hours": 1})
+    async with working(store, brief, lambda batch: heard.append(batch[0].turns)):
+        await ask(store, 1, "I like red")
+        await store.accept([message(1, "Say red", age=-3000), message(1, "Say blue", "b", -7000)])
+        await collect(store, 2)
+    assert [len(turns) for turns in heard] == [1, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("said", "wait"),
+    [
+        ([("so", 0.25)], 0.75),
+        ([("so", 2)], 0),
+        ([("so", -60)], 0),
+        ([("How are you?", 0)], 0),
+        ([("long " * 20, 0)], 0),
+        ([("so", 3.5), ("well", 0)], 0.5),
+    ],
+)
+def test_only_a_fresh_fragment_is_waited_on_and_not_for_ever(said, wait):
+    messages = [message(1, text).model_copy(update={"at": 100 - age}) for text, age in said]
+    assert policy.patience(Job("1", 1, messages, []), now=100, pause=1) == wait
+
+
+async def test_stopping_answers_the_bursts_that_were_being_waited_on(store, settings):
+    async with working(store, settings.model_copy(update={"burst_seconds": 10})):
+        await store.accept([message(1, "Say red")])
+        await until(lambda: rows(store, "SELECT 1 FROM tickets WHERE attempt > 0"))
+    assert [reply.text for reply in await store.outbox("telegram:1", [], 9)] == ["Ahoy red"]
+
+
+async def test_a_worker_that_was_idle_on_redis_still_answers(settings, redis_server):
+    async with open_store(Settings(redis_url=redis_server.url)) as store, working(store, settings):
+        await asyncio.sleep(12)  # twice the time limit of the client's socket, and more
+        assert await ask(store, 1, "Say red") == "Ahoy red"

@@ -28,6 +28,8 @@ class StandIn(ABC):
 
     def __init__(self):
         self.sent = defaultdict(list)
+        self.typing = []
+        """The chat and topic of each typing indicator."""
         self._arrived = asyncio.Condition()
 
     @property
@@ -47,6 +49,18 @@ class StandIn(ABC):
     async def command(self, user, name, argument="", *, group=None):
         """A person runs a command, in the way that the platform's own app does."""
 
+    @abstractmethod
+    def room(self, group):
+        """The group as /id shows it."""
+
+    @abstractmethod
+    def promote(self, user, group):
+        """Make a person one of the group's own admins."""
+
+    @abstractmethod
+    async def remove_bot(self, group):
+        """Throw the bot out."""
+
     def author(self, user):
         """The person as BACKCHAT_ADMINS names them."""
         return f"{self.name}:{user}"
@@ -61,3 +75,20 @@ class StandIn(ABC):
         async with asyncio.timeout(timeout), self._arrived:
             await self._arrived.wait_for(lambda: len(self.sent[chat]) >= count)
         return list(self.sent[chat])
+
+    async def texts(self, chat, count):
+        return [sent.text for sent in await self.replies(chat, count)]
+
+    async def answer_to(self, chat, action):
+        """The bot's next message to a chat, once `action` has been awaited."""
+        count = len(self.sent[chat])
+        await action
+        return (await self.replies(chat, count + 1))[count]
+
+    async def ask(self, user, text, group=None):
+        said = self.say(user, text, group=group, mention=group is not None)
+        return (await self.answer_to(group or user, said)).text
+
+    async def run(self, user, name, argument="", group=None):
+        given = self.command(user, name, argument, group=group)
+        return (await self.answer_to(group or user, given)).text

@@ -5,6 +5,7 @@ import itertools
 import re
 import time
 import uuid
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -14,6 +15,7 @@ from tests.standins.base import Sent, StandIn
 from tests.standins.discord_gateway import DIRECT_MESSAGES, GUILD_MESSAGES, GUILDS, Gateway
 from tests.standins.discord_payloads import APPLICATION, BOT, BOT_USER, GUILD, Place
 from tests.standins.discord_rest import ApiError, Rest
+from tests.support.running import until
 
 TOKEN = "stand-in.discord.token-for-tests"
 _WEBHOOK = "/webhooks/{webhook_id}/{webhook_token}"
@@ -27,6 +29,7 @@ class Interaction:
     state: str = "new"
     """Then thinking, and answered or deleted; or expired."""
     message_id: int | None = None
+    choices: list | None = None
 
 
 class DiscordStandIn(StandIn):
@@ -45,7 +48,9 @@ class DiscordStandIn(StandIn):
         self.pings, self.unfurled = [], []
         """Whom the bot's messages have notified, and which of their links got a preview."""
         self.may_read_history = True
-        self.sessions_left, self.sessions_reset_ms = 1000, 86_400_000
+        self.sessions_reset_ms = 86_400_000
+        self.roles = defaultdict(list)
+        """By person."""
         app = web.Application()
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         self.gateway = Gateway(TOKEN, self._places)
@@ -57,6 +62,7 @@ class DiscordStandIn(StandIn):
             ("GET", "/gateway/bot", self._find_gateway),
             ("PUT", "/applications/{application_id}/commands", self._sync),
             ("POST", "/channels/{channel_id}/messages", self._send),
+            ("POST", "/channels/{channel_id}/typing", self._type),
             ("POST", "/interactions/{interaction_id}/{interaction_token}/callback", self._defer),
             ("PATCH", f"{_WEBHOOK}/messages/@original", self._answer),
             ("DELETE", f"{_WEBHOOK}/messages/@original", self._withdraw),
@@ -83,6 +89,22 @@ class DiscordStandIn(StandIn):
     def author(self, user):
         return super().author(payloads.person_id(user))
 
+    def room(self, group):
+        return f"discord:{BOT}:{Place(group).id}"
+
+    def promote(self, user, group):
+        self.roles[user].append(payloads.MANAGERS)
+
+    async def remove_bot(self, group, unavailable=False):
+        """From the whole server. With `unavailable`, that only has an outage."""
+        gone = {"id": str(GUILD), **({"unavailable": True} if unavailable else {})}
+        await self.gateway.dispatch("GUILD_DELETE", gone, GUILDS)
+
+    async def delete_channel(self, group, topic=None):
+        place = self._places.pop(Place(group, topic).id)
+        event = "CHANNEL_DELETE" if topic is None else "THREAD_DELETE"
+        await self.gateway.dispatch(event, payloads.channel(place), GUILDS)
+
     async def ready(self):
         await asyncio.wait_for(self.gateway.ready(), 60)
 
@@ -101,23 +123,36 @@ class DiscordStandIn(StandIn):
             if quoted and ping and "webhook_id" not in quoted:
                 mentioned.add(int(quoted["author"]["id"]))
         message["mentions"] = [payloads.user(who, bot=who == BOT) for who in mentioned]
-        await self._publish({**message, **rest})
+        message["mention_roles"] = re.findall(r"<@&(\d+)>", content)
+        await self._publish({**message, **rest}, roles=self.roles[user])
         return int(message["id"])
 
-    async def command(self, user, name, argument="", *, group=None, topic=None, locale="en-US"):
+    async def command(
+        self, user, name, argument="", *, group=None, topic=None, locale="en-US", typing=False
+    ):
         """Returns the interaction's token. The app offers only commands that are registered."""
         await asyncio.wait_for(self._synced.wait(), 60)
         command, place = self.commands[name], await self._place(user, group, topic)
         assert (1 if place.direct else 0) in command["contexts"], f"/{name} is not offered here"
         data = {"id": command["id"], "name": name, "type": 1}
-        if argument:
+        if argument or typing:
             option = command["options"][0]
             data["options"] = [{"name": option["name"], "type": option["type"], "value": argument}]
+        if typing:
+            assert option.get("autocomplete"), f"/{name} completes nothing"
+            data["options"][0]["focused"] = True
         token = f"interaction-{uuid.uuid4().hex}"
         self.interactions[token] = Interaction(place)
-        event = payloads.interaction(next(self._ids), token, place, user, data, locale)
-        await self.gateway.dispatch("INTERACTION_CREATE", event)
+        event = payloads.interaction(
+            next(self._ids), token, place, user, data, locale, self.roles[user]
+        )
+        await self.gateway.dispatch("INTERACTION_CREATE", {**event, "type": 4 if typing else 2})
         return token
+
+    async def suggestions(self, user, name, typed="", group=None):
+        token = await self.command(user, name, typed, group=group, typing=True)
+        await until(lambda: self.interactions[token].choices is not None)
+        return self.interactions[token].choices
 
     async def edit(self, message_id, text):
         edited = {**self._messages[message_id], "content": text}
@@ -144,13 +179,14 @@ class DiscordStandIn(StandIn):
         message.update(type=19, message_reference=reference, referenced_message=nested)
         return quoted
 
-    async def _publish(self, message, event="MESSAGE_CREATE"):
+    async def _publish(self, message, event="MESSAGE_CREATE", roles=()):
         self._messages[int(message["id"])] = message
         if self._places[message["channel_id"]].direct:
             await self.gateway.dispatch(event, message, DIRECT_MESSAGES)
             return
-        seen = {**message, "guild_id": str(GUILD), "member": payloads.MEMBER}
-        if BOT_USER not in (message["author"], *message["mentions"]):
+        seen = {**message, "guild_id": str(GUILD), "member": payloads.member(roles)}
+        concerned = BOT_USER in (message["author"], *message["mentions"])
+        if not (concerned or self.gateway.shows_content):
             seen.update(content="", attachments=[], embeds=[])
         await self.gateway.dispatch(event, seen, GUILD_MESSAGES)
 
@@ -158,12 +194,16 @@ class DiscordStandIn(StandIn):
         return payloads.own_user()
 
     async def _application(self, _):
-        return payloads.application()
+        return payloads.application(flags=1 << 19 if self.gateway.granted else 0)
 
     async def _find_gateway(self, _):
-        limit = {"remaining": self.sessions_left, "reset_after": self.sessions_reset_ms}
+        limit = {"remaining": self.gateway.sessions_left, "reset_after": self.sessions_reset_ms}
         limit.update(total=1000, max_concurrency=1)
-        return {"url": f"ws://{self._host}/gateway", "shards": 1, "session_start_limit": limit}
+        return {
+            "url": f"ws://{self._host}/gateway",
+            "shards": self.gateway.shards,
+            "session_start_limit": limit,
+        }
 
     async def _sync(self, body, application_id):
         if application_id != str(APPLICATION):
@@ -192,12 +232,21 @@ class DiscordStandIn(StandIn):
             self._nonces[body["nonce"]] = message
         return await self._show(message, body)
 
+    async def _type(self, _, channel_id):
+        place = self._places[channel_id]
+        self.typing.append((place.chat, place.topic))
+
     async def _defer(self, body, interaction_id, token):
         interaction = self.interactions.get(token)
         if interaction is None or time.monotonic() - interaction.at > 3:
             raise ApiError(404, 10062, "Unknown interaction")
         if interaction.state != "new":
             raise ApiError(400, 40060, "Interaction has already been acknowledged.")
+        if body["type"] == 8:
+            if len(body["data"]["choices"]) > 25:
+                raise ApiError(400, 50035, "Invalid Form Body")
+            interaction.choices = [choice["value"] for choice in body["data"]["choices"]]
+            return {"interaction": {"id": interaction_id, "type": 4}}
         interaction.state, interaction.message_id = "thinking", next(self._ids)
         return {"interaction": {"id": interaction_id, "type": 2, "response_message_loading": True}}
 

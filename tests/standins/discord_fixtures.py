@@ -7,7 +7,7 @@ import pytest
 from bots.discord.adapter import Discord
 from engine.settings import Settings
 from tests.standins.discord import DiscordStandIn
-from tests.support.running import eventually, serving
+from tests.support.running import serving
 
 
 @pytest.fixture(name="discord")
@@ -34,14 +34,3 @@ def bot_fixture(discord, store, settings):
             yield
 
     return running
-
-
-async def texts(discord, chat, count):
-    return [sent.text for sent in await discord.replies(chat, count)]
-
-
-async def until(condition):
-    async def check():
-        return condition()
-
-    await eventually(check)

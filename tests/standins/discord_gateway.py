@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 import uuid
 from contextlib import suppress
 
@@ -11,12 +12,15 @@ from tests.standins import discord_payloads as payloads
 
 DISPATCH, HEARTBEAT, IDENTIFY, RESUME, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 0, 1, 2, 6, 9, 10, 11
 GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES = 1, 1 << 9, 1 << 12
-_PRIVILEGED = 1 << 1 | 1 << 8 | 1 << 15
+MESSAGE_CONTENT = 1 << 15
+_PRIVILEGED = 1 << 1 | 1 << 8 | MESSAGE_CONTENT
 
 
 class Session:
-    def __init__(self, socket, intents):
+    def __init__(self, socket, intents, shard):
         self.id, self.socket, self.intents = uuid.uuid4().hex, socket, intents
+        self.has_direct_chats = shard[0] == 0
+        self.has_server = (payloads.GUILD >> 22) % shard[1] == shard[0]
         self.delivered = 0
         self._frames = []
 
@@ -41,16 +45,32 @@ class Gateway:
         """Set it to close the socket of each bot that identifies."""
         self.refusals = 0
         """How many of the next connections are turned away."""
+        self.shards = 1
+        """How many the bot needs."""
+        self.granted = 0
+        """The privileged intents that are switched on in the portal."""
+        self.identify_seconds, self._identified = 0, float("-inf")
+        """A session that starts sooner after another is turned away."""
+        self.sessions_left = 1000
         self.identifies = self.resumes = self.heartbeats = 0
 
     async def ready(self):
-        while all(session.socket is None for session in self.sessions.values()):
+        while sum(s.socket is not None for s in self.sessions.values()) < self.shards:
             self._connected.clear()
             await self._connected.wait()
 
+    @property
+    def shows_content(self):
+        return any(session.intents & MESSAGE_CONTENT for session in self.sessions.values())
+
     async def dispatch(self, event, data, intent=0):
         """With no session the event is lost; a session that has lost its socket keeps it."""
-        sessions = [s for s in self.sessions.values() if s.intents & intent == intent]
+        in_server = "guild_id" in data or event.startswith("GUILD_")
+        sessions = [
+            s
+            for s in self.sessions.values()
+            if s.intents & intent == intent and (s.has_server if in_server else s.has_direct_chats)
+        ]
         for session in sessions:
             session.add(event, data)
         for session in sessions:
@@ -89,23 +109,36 @@ class Gateway:
                 del self.sessions[session.id]
         return socket
 
+    def _objection(self, data, shard):
+        if data["token"] != self._token:
+            return 4004
+        if data["intents"] & _PRIVILEGED & ~self.granted:
+            return 4014
+        return 4011 if shard[1] < self.shards else self.close_code
+
     async def _identify(self, socket, data, host):
         self.identifies += 1
-        wrong_token, privileged = data["token"] != self._token, data["intents"] & _PRIVILEGED
-        if code := 4004 if wrong_token else 4014 if privileged else self.close_code:
+        self.sessions_left -= 1
+        shard = data.get("shard", [0, 1])
+        if code := self._objection(data, shard):
             await socket.close(code=code)
             return None
-        session = Session(socket, data["intents"])
+        if time.monotonic() - self._identified < self.identify_seconds:
+            await socket.send_json({"op": INVALID_SESSION, "d": False})
+            return None
+        self._identified = time.monotonic()
+        session = Session(socket, data["intents"], shard)
         ready = {
             "v": 10,
             "user": payloads.own_user(),
-            "guilds": [{"id": str(payloads.GUILD), "unavailable": True}],
+            "guilds": [{"id": str(payloads.GUILD), "unavailable": True}] * session.has_server,
+            "shard": shard,
             "session_id": session.id,
             "resume_gateway_url": f"ws://{host}/resume",
             "application": {"id": str(payloads.APPLICATION), "flags": 0},
         }
         session.add("READY", ready)
-        if session.intents & GUILDS:
+        if session.intents & GUILDS and session.has_server:
             session.add("GUILD_CREATE", payloads.guild(self._places.values()))
         self.sessions[session.id] = session
         self._connected.set()

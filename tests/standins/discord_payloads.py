@@ -6,6 +6,8 @@ from typing import NamedTuple
 BOT = 900_000_000_000_000_001
 APPLICATION = 900_000_000_000_000_002
 GUILD = 900_000_000_000_000_003
+BOT_ROLE, MANAGERS = 900_000_000_000_000_004, 900_000_000_000_000_005
+MANAGE_CHANNELS = 1 << 4
 FIRST_ID = 1_400_000_000_000_000_000
 _PEOPLE, _DIRECT, _CHANNELS, _THREADS = (n * 10**17 for n in (2, 3, 4, 5))
 _TIME = "2026-01-01T00:00:00+00:00"
@@ -14,6 +16,7 @@ MEMBER = {"roles": [], "joined_at": _TIME, "flags": 0, "deaf": False, "mute": Fa
 _MARKUP = re.compile(
     r"""
       \\(?P<escaped>[^0-9A-Za-z\s])
+    | <(?P<wrapped>https?://[^\s>]+)>
     | (?P<link>https?://[^\s<]+)
     | (?P<mark>\*{1,3}|_{1,2}|~~|\|\||`+)(?P<styled>.+?)(?P=mark)
     | \[(?P<label>[^\]]+)\]\([^)]+\)
@@ -27,9 +30,16 @@ _MARKUP = re.compile(
 def displayed(content):
     """Escapes are removed and markup is swallowed, so a text that was not escaped changes."""
     return _MARKUP.sub(
-        lambda match: match["escaped"] or match["link"] or match["styled"] or match["label"] or "",
+        lambda match: next(
+            filter(None, match.group("escaped", "wrapped", "link", "styled", "label")), ""
+        ),
         content,
     )
+
+
+def clickable(content):
+    found = (match["wrapped"] or match["link"] for match in _MARKUP.finditer(content))
+    return list(filter(None, found))
 
 
 class Place(NamedTuple):
@@ -72,7 +82,7 @@ def own_user():
     return {**profile, "mfa_enabled": False, "locale": "en-US"}
 
 
-def application():
+def application(flags=0):
     return {
         "id": str(APPLICATION),
         "name": "backchat",
@@ -80,8 +90,8 @@ def application():
         "icon": None,
         "type": None,
         "verify_key": "0" * 64,
-        "flags": 0,
-        "flags_new": "0",
+        "flags": flags,
+        "flags_new": str(flags),
         "bot_public": True,
         "bot_require_code_grant": False,
         "owner": user(person_id(1)),
@@ -119,11 +129,27 @@ def channel(place):
     }
 
 
+def _role(snowflake, permissions=0, **fields):
+    colours = {"primary_color": 0, "secondary_color": None, "tertiary_color": None}
+    role = {"id": str(snowflake), "name": "role", "permissions": str(permissions)}
+    return {**role, "colors": colours, **fields}
+
+
+def member(roles):
+    permissions = MANAGE_CHANNELS if MANAGERS in roles else 0
+    return {**MEMBER, "roles": list(map(str, roles)), "permissions": str(permissions)}
+
+
 def guild(places):
     return {
         "id": str(GUILD),
         "name": "server",
         "unavailable": False,
+        "roles": [
+            _role(GUILD, permissions=1 << 10 | 1 << 11),
+            _role(BOT_ROLE, tags={"bot_id": str(BOT)}),
+            _role(MANAGERS, MANAGE_CHANNELS),
+        ],
         "channels": [channel(p) for p in places if not p.direct and p.topic is None],
         "threads": [channel(p) for p in places if p.topic is not None],
     }
@@ -150,9 +176,9 @@ def message(snowflake, place, author, content):
     }
 
 
-def interaction(snowflake, token, place, person, data, locale):
+def interaction(snowflake, token, place, person, data, locale, roles):
     who = user(person_id(person))
-    in_server = {"guild_id": str(GUILD), "member": {**MEMBER, "user": who}, "context": 0}
+    in_server = {"guild_id": str(GUILD), "member": {**member(roles), "user": who}, "context": 0}
     return {
         "id": str(snowflake),
         "application_id": str(APPLICATION),

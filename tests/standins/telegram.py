@@ -4,25 +4,32 @@ import asyncio
 import itertools
 import re
 import time
-from contextlib import suppress
 
 from tests.standins.base import Sent, StandIn
 from tests.standins.telegram_flood import FloodControl
 from tests.standins.telegram_objects import (
     BOT,
+    basic_group,
     direct_chat,
     group_chat,
     number_of,
+    passes_privacy_mode,
     person,
     written,
 )
 from tests.standins.telegram_server import BotApiServer, Refusal
+from tests.standins.telegram_updates import Updates
 
 TOKEN = f"{BOT['id']}:stand-in-token-of-no-real-bot"
 
 
+def _buttons(message):
+    rows = message.get("reply_markup", {}).get("inline_keyboard", [])
+    return {button["text"]: button["callback_data"] for row in rows for button in row}
+
+
 class TelegramStandIn(StandIn):
-    """The bot has privacy mode off, so it receives everything that is said in a group.
+    """Until `privacy_mode` is set, the bot receives everything that is said in a group.
 
     `flood_control` enforces the limits on sending, which hold a test to one message a second.
     Leaving the block fails if any traffic departed from the API's description.
@@ -32,32 +39,44 @@ class TelegramStandIn(StandIn):
 
     def __init__(self, flood_control=False):
         super().__init__()
+        self.updates = Updates()
         self.server = BotApiServer(
             TOKEN,
             {
                 "getMe": self._get_me,
-                "getUpdates": self._get_updates,
+                "getUpdates": self.updates.get,
+                "setWebhook": self.updates.set_webhook,
+                "deleteWebhook": self.updates.delete_webhook,
+                "getWebhookInfo": self.updates.webhook_info,
+                "getChatMember": self._get_chat_member,
+                "answerCallbackQuery": self._answer_callback_query,
+                "sendChatAction": self._send_chat_action,
                 "sendMessage": self._send_message,
                 "setMyCommands": self._set_my_commands,
             },
         )
         self.messages = {}
         """By id. Removing one deletes it from its chat."""
-        self.unconfirmed = []
+        self.privacy_mode = False
         self.menus = {}
         self.blocked_by = set()
-        self.update_ids = itertools.count(500_000)
+        self.basic_groups = set()
+        """The groups that are not supergroups yet."""
+        self.spinning = set()
+        """The button presses that the bot has not acknowledged."""
         self._message_ids = itertools.count(1000)  # above the numbers that tests give to topics
         self._chats, self._topics = {}, {}
-        self._allowed = []
+        self._admins, self._upgraded, self._kicked_from = set(), {}, set()
         self._flood = FloodControl() if flood_control else None
-        self._polled, self._held = asyncio.Event(), asyncio.Event()
 
     async def __aenter__(self):
         await self.server.start()
+        self._posting = asyncio.create_task(self.updates.keep_posting())
         return self
 
     async def __aexit__(self, *exception):
+        self._posting.cancel()
+        await asyncio.wait([self._posting])
         await self.server.stop()
         assert not self.server.problems, self.server.problems
 
@@ -66,7 +85,7 @@ class TelegramStandIn(StandIn):
         return {"BACKCHAT_TELEGRAM_TOKEN": TOKEN, "BACKCHAT_TELEGRAM_API_URL": self.server.url}
 
     async def ready(self):
-        await asyncio.wait_for(self._polled.wait(), 60)
+        await asyncio.wait_for(self.updates.listened.wait(), 60)
 
     async def say(self, user, text, *, group=None, topic=None, mention=False, reply_to=None):
         content = written(f"@{BOT['username']} {text}" if mention else text)
@@ -76,9 +95,45 @@ class TelegramStandIn(StandIn):
         target = f"@{BOT['username']}" if group else ""
         return await self.say(user, f"/{name}{target} {argument}".strip(), group=group)
 
+    def room(self, group):
+        return f"telegram:{BOT['id']}:{self._group(group)['id']}"
+
+    def promote(self, user, group):
+        self._admins.add((user, group))
+
+    async def remove_bot(self, group):
+        chat = self._group(group)
+        self._kicked_from.add(chat["id"])
+        change = {"chat": chat, "from": person(1), "date": int(time.time())}
+        change["old_chat_member"] = {"status": "member", "user": BOT}
+        change["new_chat_member"] = {"status": "left", "user": BOT}
+        self.updates.push("my_chat_member", change)
+
+    def upgrade(self, group, announce=True):
+        """Make a basic group a supergroup. Unannounced, the bot finds out when it next sends."""
+        old, new = basic_group(group)["id"], group_chat(group)["id"]
+        if announce:
+            self.post(1, {"migrate_to_chat_id": new}, group=group)
+        self.basic_groups.remove(group)
+        self._upgraded[old], self._chats[new] = new, group_chat(group)
+        if announce:
+            self.post(1, {"migrate_from_chat_id": old}, group=group)
+
+    def buttons(self, sent):
+        return _buttons(self.messages[sent.id])
+
+    async def press(self, user, sent, label):
+        press = {"id": str(next(self._message_ids)), "from": person(user), "chat_instance": "1"}
+        press |= {"message": self.messages[sent.id], "data": self.buttons(sent)[label]}
+        self.spinning.add(press["id"])
+        self.updates.push("callback_query", press)
+
+    def _group(self, group):
+        return basic_group(group) if group in self.basic_groups else group_chat(group)
+
     def post(self, user, fields, *, group=None, topic=None, reply_to=None):
         """Any kind of message, given by its Bot API fields. Returns its id."""
-        chat = group_chat(group) if group else direct_chat(user)
+        chat = self._group(group) if group else direct_chat(user)
         self._chats[chat["id"]] = chat
         if topic and (chat["id"], topic) not in self._topics:
             self.open_topic(chat, topic, person(user))
@@ -118,26 +173,34 @@ class TelegramStandIn(StandIn):
         return self.messages[message_id]
 
     def _push(self, kind, message):
-        if not self._allowed or kind in self._allowed:
-            self.unconfirmed.append({"update_id": next(self.update_ids), kind: message})
-            self._held.set()
+        chat = message["chat"]
+        hidden = self.privacy_mode and chat["type"] != "private"
+        if not hidden or passes_privacy_mode(message, bool(self.sent[number_of(chat["id"])])):
+            self.updates.push(kind, message)
 
     async def _get_me(self, call):
-        return {**BOT, "can_join_groups": True, "can_read_all_group_messages": True}
+        return {
+            **BOT,
+            "can_join_groups": True,
+            "can_read_all_group_messages": not self.privacy_mode,
+        }
 
-    async def _get_updates(self, call):
-        self._allowed = call.get("allowed_updates", self._allowed)
-        self.unconfirmed = [u for u in self.unconfirmed if u["update_id"] >= call.get("offset", 0)]
-        self._held.set()  # ends an earlier poll that is still held
-        held = self._held = asyncio.Event()
-        self._polled.set()
-        if not self.unconfirmed:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(call.get("timeout", 0)):
-                    await held.wait()
-        if held is not self._held:
-            raise Refusal(409, "Conflict: terminated by other getUpdates request")
-        return self.unconfirmed[: min(call.get("limit", 100), 100)]
+    async def _get_chat_member(self, call):
+        user = person(call["user_id"])
+        if (call["user_id"], number_of(call["chat_id"])) in self._admins:
+            return {"status": "creator", "user": user, "is_anonymous": False}
+        return {"status": "member", "user": user}
+
+    async def _answer_callback_query(self, call):
+        if call["callback_query_id"] not in self.spinning:
+            raise Refusal(400, "Bad Request: query is too old or query ID is invalid")
+        self.spinning.remove(call["callback_query_id"])
+        return True
+
+    async def _send_chat_action(self, call):
+        self._check_place(call)
+        self.typing.append((number_of(call["chat_id"]), call.get("message_thread_id")))
+        return True
 
     async def _set_my_commands(self, call):
         menu = {entry["command"]: entry["description"] for entry in call["commands"]}
@@ -155,19 +218,30 @@ class TelegramStandIn(StandIn):
             raise Refusal(400, "Bad Request: message text is empty")
         if len(text) > 4096:
             raise Refusal(400, "Bad Request: message is too long")
-        if chat_id not in self._chats:
-            raise Refusal(400, "Bad Request: chat not found")
-        if chat_id in self.blocked_by:
-            raise Refusal(403, "Forbidden: bot was blocked by the user")
-        if topic and (chat_id, topic) not in self._topics:
-            raise Refusal(400, "Bad Request: message thread not found")
+        self._check_place(call)
+        markup = {"reply_markup": call["reply_markup"]} if "reply_markup" in call else {}
+        if not all(1 <= len(data.encode()) <= 64 for data in _buttons(markup).values()):
+            raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
         reply_to = self._reply_target(chat_id, call.get("reply_parameters"))
         if self._flood:
             self._flood.admit(chat_id, time.monotonic())
-        message = self._add_message(BOT, self._chats[chat_id], written(text), topic, reply_to)
+        message = self._add_message(
+            BOT, self._chats[chat_id], written(text) | markup, topic, reply_to
+        )
         visible = text.replace("\u2060", "")
         await self.record(Sent(message["message_id"], number_of(chat_id), visible, reply_to, topic))
         return message
+
+    def _check_place(self, call):
+        chat_id, topic = call["chat_id"], call.get("message_thread_id")
+        if chat_id not in self._chats:
+            raise Refusal(400, "Bad Request: chat not found")
+        if new := self._upgraded.get(chat_id):
+            raise Refusal(400, "Bad Request: group chat was upgraded", migrate_to_chat_id=new)
+        if chat_id in self.blocked_by | self._kicked_from:
+            raise Refusal(403, "Forbidden: bot was blocked or kicked")
+        if topic and (chat_id, topic) not in self._topics:
+            raise Refusal(400, "Bad Request: message thread not found")
 
     def _reply_target(self, chat_id, quote):
         if quote is None:

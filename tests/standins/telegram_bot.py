@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from bots.telegram.adapter import Telegram
 from engine.settings import Settings
 from tests.standins.telegram import TOKEN
-from tests.support.running import eventually, serving
+from tests.support.running import serving
 
 
 def settings_for(standin, **changes):
@@ -25,17 +25,10 @@ async def listening(standin, receive, **options):
     """The adapter alone, handing what it hears to `receive`."""
     platform = Telegram(settings_for(standin), **options)
     async with platform.connect():
-        task = asyncio.create_task(platform.listen(receive))
+        task = asyncio.create_task(platform.listen(receive, None))
         try:
-            yield task
+            yield platform, task
         finally:
             # Repeated, because the HTTP client can swallow a cancellation while it connects.
             while task.cancel():
                 await asyncio.wait([task], timeout=0.1)
-
-
-async def until(condition):
-    async def check():
-        return condition()
-
-    await eventually(check)

@@ -23,8 +23,13 @@ def group_chat(number):
     return {"id": _SUPERGROUPS - number, "type": "supergroup", "title": f"Group {number}"}
 
 
+def basic_group(number):
+    """The same group before its upgrade."""
+    return {**group_chat(number), "id": -number, "type": "group"}
+
+
 def number_of(chat_id):
-    return chat_id if chat_id > 0 else _SUPERGROUPS - chat_id
+    return abs(chat_id) if chat_id > _SUPERGROUPS else _SUPERGROUPS - chat_id
 
 
 def _units(text):
@@ -39,3 +44,16 @@ def written(text, key="text"):
     ]
     entities_key = "entities" if key == "text" else "caption_entities"
     return {key: text, entities_key: entities} if entities else {key: text}
+
+
+def passes_privacy_mode(message, bot_posted_last):
+    """Plain mentions are not among what Telegram promises to pass on."""
+    text = message.get("text", "")
+    if message.keys() & {"migrate_to_chat_id", "migrate_from_chat_id"}:
+        return True
+    if message.get("reply_to_message", {}).get("from") == BOT:
+        return True
+    if not text.startswith("/"):
+        return False
+    target = text.split()[0].partition("@")[2]
+    return target.lower() == BOT["username"].lower() if target else bot_posted_last

@@ -10,7 +10,9 @@ from tests.standins import telegram_spec
 
 HANG = "accept the request and never answer"
 DROP = "close the connection without an answer"
-_STRINGS = {"text", "parse_mode", "language_code"}  # every other field is written as JSON
+# Every other field is written as JSON.
+_STRINGS = {"text", "parse_mode", "language_code", "action", "url", "secret_token"}
+_STRINGS |= {"callback_query_id"}
 
 
 class Refusal(Exception):

@@ -24,7 +24,7 @@ class RedisServer:
         self.folder, self.port = folder, free_port()
         self.url = f"redis://:{self.password}@127.0.0.1:{self.port}/0"
 
-    def start(self):
+    def start(self, **changes):
         options = {
             "bind": "127.0.0.1",
             "port": self.port,
@@ -32,6 +32,7 @@ class RedisServer:
             "appendonly": "yes",
             "save": "",
             "requirepass": self.password,
+            **changes,
         }
         arguments = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
         self._process = subprocess.Popen(["redis-server", *arguments], stdout=subprocess.DEVNULL)

@@ -1,14 +1,19 @@
 """Runs a bot's real intake and delivery in the test's own event loop."""
 
 import asyncio
+import json
+import sqlite3
 import time
-from contextlib import asynccontextmanager
+from collections import defaultdict
+from contextlib import asynccontextmanager, closing
 
 from bots.service import serve
 from engine.lifecycle import race
 from engine.messages import Commit, Exchange
 from engine.store.base import WORK
 from engine.switch import Switchboard
+
+ADMIN = 9
 
 
 async def echo(store):
@@ -40,3 +45,43 @@ async def eventually(condition, timeout=30):
         while not (value := await condition()):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
     return value
+
+
+async def until(condition):
+    """The same for a plain `condition()`."""
+
+    async def check():
+        return condition()
+
+    return await eventually(check)
+
+
+@asynccontextmanager
+async def working(store, settings, wrap=None):
+    """A real worker on the toy models. `wrap` sees each batch first, and may make it fail."""
+    from engine.worker import Worker
+
+    worker, stop = Worker(store, settings), asyncio.Event()
+    await worker.start("sailor")
+    if wrap:
+        respond = worker.responder.respond
+        worker.responder.respond = lambda checkpoint, batch: (
+            wrap(batch) or respond(checkpoint, batch)
+        )
+    async with asyncio.TaskGroup() as group:
+        group.create_task(worker.run(stop))
+        yield Switchboard(store)
+        stop.set()
+
+
+def rows(store, query):
+    """A look into a SQLite store's file."""
+    with closing(sqlite3.connect(store._path)) as db:
+        return db.execute(query).fetchall()
+
+
+def histories(store, field="said"):
+    found = defaultdict(list)
+    for chat, payload in rows(store, "SELECT chat, payload FROM history ORDER BY id"):
+        found[chat].append(json.loads(payload)[field])
+    return found

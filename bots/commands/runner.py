@@ -1,0 +1,93 @@
+"""Checks the right to a command, runs it once, and logs what admins do."""
+
+import asyncio
+import logging
+import time
+
+from bots.access import standings
+from bots.bot import Bot
+from bots.commands.call import Call, Response
+from bots.commands.table import COMMANDS, Command
+from bots.platform import Incoming
+from engine.errors import CheckpointError
+from engine.messages import Message, Record
+
+log = logging.getLogger(__name__)
+
+
+class Order(Record):
+    """A slow command, stored until it has run so that a crash cannot lose it."""
+
+    command: str
+    message: Message
+
+
+class Runner:
+    def __init__(self, bot: Bot) -> None:
+        self._bot, self._store = bot, bot.store
+        self._orders, self._ordered = f"orders:{bot.account}", asyncio.Event()
+
+    async def _permits(self, command: Command, incoming: Incoming) -> bool:
+        if command.right in ("anyone", "user") or incoming.author in self._bot.settings.admins:
+            return True
+        return command.right == "manager" and (
+            incoming.direct or await self._bot.platform.manages(incoming)
+        )
+
+    async def suggest(self, incoming: Incoming) -> list[str]:
+        command = COMMANDS.get(incoming.command or "")
+        if not (command and command.suggest and await self._permits(command, incoming)):
+            return []
+        if await standings(self._store, self._bot.settings, [incoming]) != ["welcome"]:
+            return []
+        typed = incoming.text.strip().casefold()
+        return [text for text in await command.suggest(self._bot) if typed in text.casefold()]
+
+    async def obey(self, command: Command, incoming: Incoming, message: Message) -> None:
+        if await self._store.seen(message.chat, message.id):
+            return
+        if command.argument == "who" and not message.text and incoming.quoted_author:
+            message = message.model_copy(update={"text": incoming.quoted_author})
+        if not await self._permits(command, incoming):
+            log.info("Refused /%s from %s in %s", command.name, message.author, message.chat.room)
+            await self._post(message, Call(self._bot, message).respond(f"{command.right}s_only"))
+        elif command.slow:
+            order = Order(command=command.name, message=message).model_dump_json()
+            await self._store.swap(self._orders, f"{message.chat} {message.id}", None, order)
+            self._ordered.set()
+        else:
+            await self._run(command, message)
+
+    async def run_orders(self) -> None:
+        """Run the slow commands in their order, starting with any that a crash left behind."""
+        while True:
+            self._ordered.clear()
+            stored = await self._store.read(self._orders)
+            orders = {key: Order.model_validate_json(order) for key, order in stored.items()}
+            for key, order in sorted(orders.items(), key=lambda item: item[1].message.at):
+                message = order.message
+                still_admin = message.author in self._bot.settings.admins
+                if still_admin and not await self._store.seen(message.chat, message.id):
+                    await self._run(COMMANDS[order.command], message)
+                await self._store.put(self._orders, key, None)
+            await self._ordered.wait()
+
+    async def _run(self, command: Command, message: Message) -> None:
+        assert command.handler is not None
+        call = Call(self._bot, message)
+        if command.right in ("manager", "admin"):
+            who, where = message.author, message.chat.room
+            log.info("%s ran /%s %r in %s", who, command.name, message.text[:60], where)
+        try:
+            response = await command.handler(call)
+        except CheckpointError as error:
+            log.info("/%s changed nothing: %s", command.name, error)
+            response = call.respond("not_switched", reason=error)
+        except Exception:  # or Telegram would offer the command again after each crash
+            log.exception("/%s failed", command.name)
+            response = call.respond("failed")
+        await self._post(message, response)
+
+    async def _post(self, message: Message, response: Response) -> None:
+        reply = message.reply(response.text, time.time())
+        await self._store.post(reply.model_copy(update={"buttons": response.buttons}))

@@ -1,0 +1,61 @@
+"""Every command, and who may use it. The platforms' menus and /help are made from this."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from bots.bot import Bot
+from bots.commands import blocking, checkpoints, personal, preferences, status
+from bots.commands.call import Call, Response
+from bots.locales import say
+from engine.text.language import Language
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    handler: Callable[[Call], Awaitable[Response]] | None
+    """None for the commands that a worker answers."""
+    right: Literal["anyone", "user", "manager", "admin"] = "user"
+    """`anyone` includes people who are blocked; a `manager` is one of a group's own admins."""
+    argument: str | None = None
+    """What the text after the command is called, if it takes any."""
+    suggest: Callable[[Bot], Awaitable[list[str]]] | None = None
+    slow: bool = False
+    """It waits for the workers, so it runs beside the intake instead of holding that up."""
+
+    def about(self, language: Language) -> str:
+        return say(language, f"about_{self.name}")
+
+
+async def _help(call: Call) -> Response:
+    admin = call.message.author in call.bot.settings.admins
+    usable = (command for command in COMMANDS.values() if admin or command.right != "admin")
+    return Response("\n".join(f"/{c.name}: {c.about(call.message.language)}" for c in usable))
+
+
+async def _start(call: Call) -> Response:
+    return Response(f"{call.say('welcome')}\n\n{(await _help(call)).text}")
+
+
+COMMANDS: dict[str, Command] = {
+    command.name: command
+    for command in (
+        Command("start", _start),
+        Command("help", _help),
+        Command("chat", None, argument="text"),
+        Command("retry", None),
+        Command("reset", personal.reset),
+        Command("forget", personal.forget, "anyone"),
+        Command("privacy", personal.privacy, "anyone"),
+        Command("id", personal.identify, "anyone"),
+        Command("settings", preferences.settings, "manager", "change", preferences.changes),
+        Command("models", checkpoints.models, "admin"),
+        Command("model", checkpoints.model, "admin", "name", checkpoints.names_or_unpin, slow=True),
+        Command("default", checkpoints.default, "admin", "name", checkpoints.names, slow=True),
+        Command("rollback", checkpoints.rollback, "admin", slow=True),
+        Command("status", status.status, "admin"),
+        Command("block", blocking.block, "admin", "who"),
+        Command("unblock", blocking.unblock, "admin", "who", blocking.blocked),
+    )
+}

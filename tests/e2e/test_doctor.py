@@ -1,0 +1,85 @@
+"""`backchat doctor`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from bots.checkup import CHECKS
+from engine.doctor import examine
+from engine.switch import ModelRef, Switchboard
+from tests.standins.discord import DiscordStandIn
+from tests.standins.telegram import TelegramStandIn
+from tests.support.redis_server import free_port
+
+
+@pytest.fixture
+async def platforms(monkeypatch, store, catalog):
+    sailor = ModelRef(name="sailor", sha256=catalog.manifest("sailor").weights_sha256)
+    await Switchboard(store).start_with(sailor)
+    async with TelegramStandIn() as telegram, DiscordStandIn() as discord:
+        for name, value in (telegram.env | discord.env | {"BACKCHAT_ADMINS": "telegram:1"}).items():
+            monkeypatch.setenv(name, value)
+        yield telegram, discord
+
+
+async def complaints():
+    return {s: " ".join(found) async for s, found in examine(CHECKS) if found.grade != "ok"}
+
+
+async def test_a_sound_set_up_passes_and_is_left_alone(platforms):
+    telegram, discord = platforms
+    assert await complaints() == {}
+    assert set(telegram.server.calls) == {"getMe", "getWebhookInfo"}
+    assert discord.gateway.identifies == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "subject", "advice"),
+    [
+        ("ADMINS", "@hush", "settings", "FAIL Correct BACKCHAT_ADMINS"),
+        ("ADMINS", "", "settings", "warn Nobody is an admin"),
+        ("TELEGRAM_TOKEN", "1:hush", "telegram", "FAIL Telegram does not accept"),
+        ("DISCORD_TOKEN", "hush", "discord", "FAIL Discord refused"),
+        ("TELEGRAM_PROXY", "socks5://a:hush@127.0.0.1:{port}", "telegram", "FAIL Cannot reach"),
+        ("DISCORD_PROXY", "http://a:hush@127.0.0.1:{port}", "discord", "FAIL Cannot reach"),
+        ("TRIGGER", "all", "discord", "turn on Message Content Intent"),
+        ("TRIGGER", "all", "telegram", "/setprivacy"),
+        ("REDIS_URL", "redis://:hush@127.0.0.1:{port}", "store", "FAIL Cannot use Redis"),
+        ("DEVICE", "cuda:99", "device", "set BACKCHAT_DEVICE"),
+        ("ANSWERS", "missing.yaml", "answers", "missing.yaml"),
+    ],
+)
+async def test_each_fault_comes_with_its_remedy(
+    platforms, monkeypatch, name, value, subject, advice
+):
+    platforms[0].privacy_mode = True
+    monkeypatch.setenv(f"BACKCHAT_{name}", value.format(port=free_port()))
+    found = await complaints()
+    assert advice in found[subject]
+    assert "hush" not in str(found)
+
+
+async def test_a_damaged_default_fails(platforms, catalog):
+    (catalog.folder("sailor") / "weights.safetensors").write_bytes(b"rust")
+    assert "'sailor' is damaged" in (await complaints())["checkpoint"]
+
+
+def test_without_torch_it_judges_redis_and_sets_its_exit_status(redis_server, monkeypatch):
+    def doctor():
+        code = "import sys, backchat; sys.modules['torch'] = None; backchat.main()"
+        return subprocess.run(
+            [sys.executable, "-c", code, "doctor"], capture_output=True, text=True
+        )
+
+    alone = doctor()
+    assert (alone.returncode, 'pip install ".[model]"' in alone.stdout) == (1, True)
+    monkeypatch.setenv("BACKCHAT_REDIS_URL", redis_server.url)
+    sound = doctor()
+    assert (sound.returncode, sound.stderr, "backchat worker" in sound.stdout) == (0, "", True)
+    redis_server.kill()
+    redis_server.start(appendonly="no", **{"maxmemory-policy": "allkeys-lru"})
+    lossy = doctor()
+    assert lossy.returncode == 1
+    assert "appendonly yes" in lossy.stdout
+    assert "noeviction" in lossy.stdout
