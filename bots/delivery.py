@@ -47,7 +47,7 @@ class Delivery:
         self._attempts: dict[ChatKey, Attempt] = {}
         self._finished: list[tuple[Reply, Outcome]] = []
         self._changed = asyncio.Event()
-        self._next_send = 0.0
+        self._turn, self._next_send = asyncio.Lock(), 0.0
 
     async def run(self) -> None:
         await race(self._dispatch(), self._listen())
@@ -140,7 +140,7 @@ class Delivery:
 
     async def _wait_for_turn(self) -> None:
         if self._bot.settings.pacing:
-            now = time.monotonic()
-            turn = max(now, self._next_send)
-            self._next_send = turn + 1 / self._platform.sends_per_second
-            await asyncio.sleep(turn - now)
+            # Counted from the last real start, so that turns do not bunch up after a stall.
+            async with self._turn:
+                await asyncio.sleep(self._next_send - time.monotonic())
+                self._next_send = time.monotonic() + 1 / self._platform.sends_per_second

@@ -19,6 +19,10 @@ class Health:
     def ok(self) -> bool:
         return not self.problems
 
+    def expect(self, part: str) -> None:
+        """The part is not up yet, which is no trouble."""
+        self.problems[part] = "connecting"
+
     def down(self, part: str, reason: str) -> None:
         self.problems[part] = reason
         self.last_trouble = Trouble(f"{part}: {reason}", time.time())

@@ -12,7 +12,7 @@ from bots.languages import Languages
 from bots.limits import RateLimiter, Spells
 from bots.locales import say
 from bots.platform import Event, Incoming, Moved, Removed
-from bots.triggers import should_answer, to_message
+from bots.triggers import is_invited, should_answer, to_message
 from engine.messages import Message
 
 
@@ -84,7 +84,7 @@ class Intake:
         command = COMMANDS.get(incoming.command or "")
         is_talk = message.retry or bool(message.text and incoming.command in (None, "chat"))
         if standing != "welcome" and not (command and command.right == "anyone"):
-            if standing == "unlisted":
+            if standing == "unlisted" and is_invited(incoming):
                 await self._tell_once(incoming, message, "unlisted")
             else:
                 self._bot.platform.dismiss(incoming)

@@ -1,15 +1,11 @@
 """Settings, from the environment and `.env`. `.env.example` lists each of them."""
 
-import difflib
-import io
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import platformdirs
-from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     Field,
@@ -21,14 +17,15 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from engine.decoding.options import Options
+from engine.env_file import read_env_file
 from engine.errors import BackchatError, first_problem
-from engine.text.files import read_text
 
 PREFIX = "BACKCHAT_"
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Ids = Annotated[frozenset[str], NoDecode]
 Trigger = Literal["mention", "all", "sometimes"]
 Memory = Literal["shared", "member"]
+_PERSON = re.compile(r"(telegram|discord):[0-9]+")
 LISTABLE = re.compile(r"(telegram|discord):([0-9]+:)?-?[0-9]+|discord:(role|server):[0-9]+")
 """What an allow or block list can name: a person, a chat, a role or a server."""
 
@@ -92,30 +89,14 @@ class Settings(BaseSettings, Options):
     @field_validator("admins", mode="before")
     @classmethod
     def _split_admins(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        entries = split_ids(value)
-        for number, entry in enumerate(entries, 1):
-            if not re.fullmatch(r"(telegram|discord):[0-9]+", entry):
-                raise ValueError(
-                    f"entry {number} is not a numeric id such as telegram:1234 or discord:5678 "
-                    "(send /id to the bot)"
-                )
-        return frozenset(entries)
+        wanted = "a numeric id such as telegram:1234 or discord:5678 (send /id to the bot)"
+        return _parse_ids(value, _PERSON, wanted)
 
     @field_validator("allow", "block", mode="before")
     @classmethod
     def _split_list(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        entries = split_ids(value)
-        for number, entry in enumerate(entries, 1):
-            if not LISTABLE.fullmatch(entry):
-                raise ValueError(
-                    f"entry {number} is not a person or a chat as /id shows them, "
-                    "nor discord:role:1234 or discord:server:1234"
-                )
-        return frozenset(entries)
+        wanted = "a person or a chat as /id shows them, discord:role:1234 or discord:server:1234"
+        return _parse_ids(value, LISTABLE, wanted)
 
     @field_validator("telegram_proxy", "discord_proxy")
     @classmethod
@@ -198,6 +179,16 @@ def split_ids(text: str) -> list[str]:
     return re.findall(r"[^\s,;，；]+", re.sub(r"\s*[:：]\s*", ":", text.lower()))
 
 
+def _parse_ids(value: object, form: re.Pattern[str], wanted: str) -> object:
+    if not isinstance(value, str):
+        return value
+    entries = split_ids(value)
+    for number, entry in enumerate(entries, 1):
+        if not form.fullmatch(entry):
+            raise ValueError(f"entry {number} is not {wanted}")
+    return frozenset(entries)
+
+
 def _is_url(value: str, schemes: tuple[str, ...]) -> bool:
     try:
         url = urlsplit(value)
@@ -207,31 +198,8 @@ def _is_url(value: str, schemes: tuple[str, ...]) -> bool:
     return url.scheme in schemes and bool(located)
 
 
-def _read_env_file(path: Path) -> dict[str, str]:
-    """Its settings, less those that the environment overrides. No error quotes a line."""
-    overridden = {name.upper() for name, value in os.environ.items() if value}
-    known = [PREFIX + field.upper() for field in Settings.model_fields]
-    found = {}
-    for line in parse_stream(io.StringIO(read_text(path), newline=None)):
-        text = line.original.string
-        number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-        name = (line.key or "").upper()
-        if line.error:
-            raise BackchatError(
-                f"{path}, line {number}: write it as NAME=value, or start it with #"
-            )
-        if name.startswith(PREFIX) and (name not in known or line.value is None):
-            close = difflib.get_close_matches(name[: max(map(len, known))], known, 1, 0)[0]
-            raise BackchatError(
-                f"{path}, line {number}: no such setting; did you mean {close}=...?"
-            )
-        if name in known and line.value and name not in overridden:
-            found[name.removeprefix(PREFIX).lower()] = line.value
-    return found
-
-
 def load_settings(env_file: Path = Path(".env")) -> Settings:
-    saved = _read_env_file(env_file) if env_file.is_file() else {}
+    saved = read_env_file(env_file, PREFIX, Settings.model_fields) if env_file.is_file() else {}
     try:
         return Settings(**saved)  # type: ignore[arg-type]
     except ValidationError as error:

@@ -87,7 +87,7 @@ class Worker:
             await self._hand_back(time.time())
             if not await self._round(self._settings.burst_seconds):
                 pauses = (due - time.time() for due, _ in self._set_aside)
-                await self._store.wait(WORK, min([_IDLE_SECONDS, *pauses]))
+                await race(self._store.wait(WORK, min([_IDLE_SECONDS, *pauses])), stop.wait())
         await self._hand_back(math.inf)
         await self._round(burst_seconds=0)
 

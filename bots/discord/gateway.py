@@ -83,6 +83,7 @@ class Shard:
 
     async def run(self) -> None:
         """Read events until more shards are needed. After a break, Discord replays the missed."""
+        self._gateway.health.expect(self._name)
         while True:
             try:
                 await self._read(await self._open())

@@ -44,7 +44,7 @@ def _topic(chat: ChatKey) -> int | None:
 
 
 class Telegram(Platform):
-    sends_per_second = float(FloodLimit.MESSAGES_PER_SECOND)
+    sends_per_second = FloodLimit.MESSAGES_PER_SECOND - 2  # the network can bunch sends up
     _bot: Bot
 
     def __init__(self, settings: Settings, *, poll_seconds: int = 25, timeout: float = 15) -> None:

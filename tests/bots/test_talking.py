@@ -142,4 +142,4 @@ async def test_a_long_chat_and_then_a_very_long_message_get_a_reply(app, start_w
     async with start_with_model(user_rate=0):
         for number in range(25):
             await app.ask(1, f"Say red {number}")
-        assert (await app.ask(1, "zxqv 𠮷 🦑 " * 400)).strip()
+        assert (await app.ask(1, "zxqv 𠮷 🦑 " * 450)).strip()

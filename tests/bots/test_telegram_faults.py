@@ -258,4 +258,3 @@ async def test_pacing_keeps_under_the_limits(store):
         platform = Telegram(settings_for(standin))
     assert len(standin.server.calls["sendMessage"]) == 2
     assert 60 / platform.gap(chat_key(group_chat(50)["id"])) == 20
-    assert platform.sends_per_second == 30

@@ -37,7 +37,7 @@ class DiscordStandIn(StandIn):
 
     name = "discord"
 
-    def __init__(self):
+    def __init__(self, flood_control=False):
         super().__init__()
         self._ids = itertools.count(payloads.FIRST_ID)
         self._places, self._messages, self._nonces = {}, {}, {}
@@ -56,6 +56,7 @@ class DiscordStandIn(StandIn):
         self.gateway = Gateway(TOKEN, self._places)
         app.add_routes([web.get(path, self.gateway.serve) for path in ("/gateway", "/resume")])
         self.rest = Rest(app, TOKEN)
+        self.rest.flood_control = flood_control
         for route in (
             ("GET", "/users/@me", self._log_in),
             ("GET", "/oauth2/applications/@me", self._application),

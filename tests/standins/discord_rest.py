@@ -1,6 +1,7 @@
 """The HTTP side of the stand-in: authorisation, scripted faults and the check of each call."""
 
 import json
+import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
@@ -41,6 +42,16 @@ class Rest:
         self.faults = defaultdict(deque)
         """What happens to an operation's next requests."""
         self.problems = []
+        self.flood_control = False
+        """Enforces the limit of 50 requests a second."""
+        self._times = deque(maxlen=50)
+
+    def _flooding(self):
+        now = time.monotonic()
+        if len(self._times) == self._times.maxlen and (wait := self._times[0] + 1 - now) > 0:
+            return Fault(429, retry_after=wait, everywhere=True)
+        self._times.append(now)
+        return None
 
     def route(self, method, path, handler):
         operation = handler.__name__.lstrip("_")
@@ -49,6 +60,8 @@ class Rest:
             body = await request.json() if request.can_read_body else None
             self.calls[operation].append(body)
             fault = self.faults[operation].popleft() if self.faults[operation] else None
+            if self.flood_control:
+                fault = fault or self._flooding()
             if fault is None or fault.done:
                 status, answer = await self._answer(request, handler, body)
             if fault:
