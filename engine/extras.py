@@ -1,8 +1,10 @@
 """Which extra of the package brings which library."""
 
-_EXTRAS = dict.fromkeys(["telegram", "discord", "aiohttp"], "bots") | dict.fromkeys(
-    ["torch", "numpy", "sentencepiece", "safetensors", "bm25s", "jieba", "yaml"], "model"
-)
+_LIBRARIES = {
+    "bots": "aiohttp discord telegram",
+    "model": "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece torch yaml",
+}
+_EXTRAS = {name: extra for extra, names in _LIBRARIES.items() for name in names.split()}
 
 
 def missing_extra(error: ModuleNotFoundError) -> str:
