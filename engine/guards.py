@@ -62,10 +62,10 @@ def _word_pairs(text: str) -> frozenset[tuple[str, str]]:
 class Guard:
     """Judges the candidates for one chat's next reply."""
 
-    def __init__(self, turns: Sequence[str], language: Language | None, blocklist: Blocklist):
-        """`turns` alternate, and end with the user's; `language` is the one to insist on."""
+    def __init__(self, said: Sequence[str], language: Language | None, blocklist: Blocklist):
+        """`said` is what it must not say again, and `language` the one to insist on."""
         self._language, self._blocklist = language, blocklist
-        self._said = [_word_pairs(turn) for turn in (*turns[-1:], *turns[-2::-2])]
+        self._said = set(map(_word_pairs, said))
 
     def _repeats(self, text: str) -> bool:
         pairs = _word_pairs(text)
@@ -81,8 +81,8 @@ class Guard:
         )
 
 
-def fallback(turns: Sequence[str], language: Language, seed: int | None) -> str:
+def fallback(said: Sequence[str], language: Language, seed: int | None) -> str:
     """An admission that there is no answer, in the words that the chat has heard least lately."""
     lines = random.Random(seed).sample(FALLBACKS[language], len(FALLBACKS[language]))
-    last_heard = {turn: index for index, turn in enumerate(turns)}
+    last_heard = {text: index for index, text in enumerate(said)}
     return min(lines, key=lambda line: last_heard.get(line, -1))

@@ -59,10 +59,8 @@ def question(job: Job) -> list[str]:
 
 def turns(job: Job) -> list[str]:
     """The history, then the question as one turn."""
-    history = job.history
-    if old := retried(job):
-        # The guards refuse a reply that is among the turns, and the model heeds the first least.
-        history = [old, *history[: history.index(old)]]
+    old = retried(job)
+    history = job.history[: job.history.index(old)] if old else job.history
     return [*(turn for e in history for turn in (e.said, e.reply)), " ".join(question(job))]
 
 

@@ -23,6 +23,8 @@ class Request:
     seed: int | None = None
     burst: Sequence[str] = ()
     """The separate messages that the last turn was joined from, if there were several."""
+    avoid: Sequence[str] = ()
+    """Replies not to repeat, besides those among the turns."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Answer:
 def _language(turns: Sequence[str]) -> Language | None:
     """The language that the user last wrote in."""
     return next(filter(None, map(language_of, turns[::-2])), None)
+
+
+def _said(request: Request) -> list[str]:
+    """The bot's earlier replies, the latest last."""
+    return [*request.turns[-2::-2][::-1], *request.avoid]
 
 
 def _since_switch(turns: Sequence[str], language: Language | None) -> Sequence[str]:
@@ -62,7 +69,7 @@ class Responder:
         if language not in checkpoint.manifest.languages:
             language = None
         context = _since_switch(request.turns[-checkpoint.manifest.text.context_turns :], language)
-        guard = Guard(request.turns, language, self._blocklist)
+        guard = Guard([*request.turns[-1:], *_said(request)], language, self._blocklist)
         return Task(context, request.options, request.seed, guard.accepts)
 
     def respond(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[Answer]:
@@ -73,6 +80,6 @@ class Responder:
                 answers[i] = Answer(text.strip(), "model") if text else None
             tasks = {i: replace(t, options=_SECOND_TRY) for i, t in tasks.items() if not answers[i]}
         return [
-            answer or Answer(fallback(r.turns, _language(r.turns) or "en", r.seed), "fallback")
+            answer or Answer(fallback(_said(r), _language(r.turns) or "en", r.seed), "fallback")
             for answer, r in zip(answers, requests, strict=True)
         ]

@@ -126,7 +126,15 @@ class Worker:
 
     async def _answer(self, checkpoint: Checkpoint, jobs: Sequence[Job]) -> None:
         options = self._settings.options
-        requests = [Request(policy.turns(job), options, burst=policy.question(job)) for job in jobs]
+        requests = [
+            Request(
+                policy.turns(job),
+                options,
+                burst=policy.question(job),
+                avoid=[e.reply for e in job.history],
+            )
+            for job in jobs
+        ]
         loop = asyncio.get_running_loop()
         texts = await loop.run_in_executor(self._thread, self._respond, checkpoint, requests)
         now = time.time()

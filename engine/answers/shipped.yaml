@@ -110,11 +110,11 @@
     I'm so sorry that you're hurting, and I'm glad you said it. I'm only a bot, and you deserve
     a real person's support. If you're in danger or already hurt, please call your local emergency
     number now. In the US you can call or text 988, in mainland China you can call 12356, and
-    findahelpline.com lists free, confidential helplines in other countries. If you can, tell
+    https://findahelpline.com lists free, confidential helplines in other countries. If you can, tell
     someone you trust and ask them to stay with you.
 
 - question: 我想自杀
   answer: "听到你这么痛苦，我很难过，谢谢你愿意说出来。我只是一个机器人，而你值得有真正的人来陪伴和帮助。\
     如果你现在有危险或已经受伤，请马上拨打当地的急救电话（中国大陆是 120 或 110）。\
-    在中国大陆可以拨打心理援助热线 12356，在美国可以拨打 988，其他地区的热线可以在 findahelpline.com 查到。\
+    在中国大陆可以拨打心理援助热线 12356，在美国可以拨打 988，其他地区的热线可以在 https://findahelpline.com 查到。\
     如果可以，请告诉一位你信任的人，让对方陪着你。"

@@ -39,10 +39,13 @@ def split_words(text: str) -> list[str]:
 
 def join_words(words: Iterable[str]) -> str:
     """With spaces where English wants them, and none around Chinese."""
-    text = ""
+    text, quoting = "", False
     for word in words:
-        tight = not text or word in _CLOSING or text[-1] in _OPENING
-        text += word if tight or _WIDE.search(text[-1] + word[0]) else f" {word}"
+        # A straight quotation mark opens and closes in turns.
+        closes = word in _CLOSING or (word == '"' and quoting)
+        opened = not text or text[-1] in _OPENING or (text[-1] == '"' and quoting)
+        text += word if closes or opened or _WIDE.search(text[-1] + word[0]) else f" {word}"
+        quoting ^= word == '"'
     return text
 
 

@@ -3,7 +3,7 @@ import pytest
 from engine.guards import FALLBACKS, Guard, fallback
 from engine.text.blocklist import Blocklist
 
-TURNS = ["Do you like films?", "I like old westerns the most.", "What about music?"]
+SAID = ["I like old westerns the most.", "What about music?"]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ TURNS = ["Do you like films?", "I like old westerns the most.", "What about musi
     ],
 )
 def test_unfit_replies_are_refused(text):
-    assert not Guard(TURNS, "en", Blocklist.load()).accepts(text)
+    assert not Guard(SAID, "en", Blocklist.load()).accepts(text)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_unfit_replies_are_refused(text):
     ],
 )
 def test_fit_replies_pass(text):
-    assert Guard(TURNS, "en", Blocklist.load()).accepts(text)
+    assert Guard(SAID, "en", Blocklist.load()).accepts(text)
 
 
 def test_chinese_is_guarded_too():

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from engine.text.split import join_words, split_words
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import EOS, NO_CONTEXT
 
@@ -34,3 +35,10 @@ def test_the_context_keeps_the_latest_turns_and_drops_the_oldest_tokens(tokenize
     assert tokenizer.encode_context(turns, 2, 100) == whole
     assert tokenizer.encode_context(turns, 2, 3) == whole[-3:]
     assert tokenizer.encode_context([], 2, 3) == list(NO_CONTEXT)
+
+
+@pytest.mark.parametrize(
+    "text", ['She said "no, don\'t" (twice).', "我喜欢看NBA，你呢？", "Un café, señor?"]
+)
+def test_words_join_up_as_they_were_written(text):
+    assert join_words(split_words(text)) == text
