@@ -42,8 +42,12 @@ class _Stream:
                         yield dialogue
 
 
-def count_pairs(dialogues: Iterable[Dialogue]) -> int:
-    return sum(len(dialogue.learn) for dialogue in dialogues)
+def _holds_private_lines(path: Path) -> bool:
+    """An export's lines may have been added to a folder that is otherwise public."""
+    with open_text(path, "utf-8-sig") as lines:
+        # Few lines hold the key, and parsing them all would take far longer.
+        marked = (line if '"private"' in line else "" for line in lines)
+        return any(dialogue.private for dialogue in parse_dialogues(marked, str(path)))
 
 
 def _has_replies(path: Path, speaker: str | None = None) -> bool:
@@ -84,7 +88,8 @@ def gather(
             raw_valid += _own_split(path, _VALID) if own and not valid else []
             continue
         meta = read_meta(path)
-        corpus.private |= meta.private
+        splits = filter(Path.is_file, (path / _TRAIN, path / _VALID))
+        corpus.private |= meta.private or any(map(_holds_private_lines, splits))
         if speaker and not _has_replies(path / _TRAIN, speaker):
             everyone = _Stream([(path / _TRAIN, None)])
             raise no_replies_by(speaker, Counter(n for d in everyone for n in d.speakers))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from engine.errors import BackchatError
 from tests.support.command import backchat, one_line_error
 from tests.support.corpora import dumps, pairs, write
-from training.corpus import count_pairs, gather
+from training.corpus import gather
 from training.dialogues import parse_dialogues
 from training.prepare.clean import normalise, without_contacts
 from training.prepare.collect import Options
@@ -25,6 +25,10 @@ EXPORT = "".join(f"1/2/24, 9:{i:02} - {'Ann' if i % 2 else 'Bo'}: line {i}\n" fo
 
 def run(*names, out="out", **options):
     return prepare([Path(name) for name in names], Path(out), Options(**options))
+
+
+def count_pairs(dialogues):
+    return sum(len(dialogue.learn) for dialogue in dialogues)
 
 
 def splits(out="out"):
@@ -185,6 +189,15 @@ def test_an_export_stays_private_wherever_its_files_go():
         assert corpus.private
         assert "must agree" in corpus.notes[-1]
         assert run(name, out=f"again{number}").private
+
+
+def test_an_export_joined_to_a_public_folder_makes_it_private():
+    run(*write({"chat.txt": EXPORT}))
+    run(*write({"x.jsonl": numbered(40) + '\n["Is it", "private"]'}), out="public")
+    assert not gather([Path("public")], Path("scratch")).private
+    with Path("public/train.jsonl").open("ab") as joined:
+        joined.write(Path("out/train.jsonl").read_bytes())
+    assert gather([Path("public")], Path("scratch")).private
 
 
 def test_gather_uses_a_prepared_folder_as_it_is_beside_raw_files():
