@@ -6,12 +6,19 @@ from pathlib import Path
 from engine.answers.entry import LONGEST_QUESTION, MOST_QUESTIONS, Entry, Mistake, Row
 from engine.answers.table_rows import table_rows
 from engine.answers.terms import fold
-from engine.answers.yaml_rows import yaml_rows
 from engine.errors import BackchatError
 from engine.text.files import read_text
 
 LARGEST_FILE = 2_000_000
-_FORMATS = {".yaml": yaml_rows, ".yml": yaml_rows, ".csv": table_rows, ".tsv": table_rows}
+
+
+def _yaml_rows(text: str) -> Iterable[Row]:
+    from engine.answers.yaml_rows import yaml_rows  # a host that only trains may lack PyYAML
+
+    return yaml_rows(text)
+
+
+_FORMATS = {".yaml": _yaml_rows, ".yml": _yaml_rows, ".csv": table_rows, ".tsv": table_rows}
 
 
 def _entries(rows: Iterable[Row]) -> list[Entry]:

@@ -1,12 +1,27 @@
 """`backchat reply`."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from engine.cli import Decode, Device, Model, default_model, options_with, start
+
+if TYPE_CHECKING:
+    from engine.answers.book import AnswerBook
+
+
+def _book(own: Path | None) -> "AnswerBook | None":
+    """A host with little else than torch does without the shipped book, but not the operator's."""
+    from engine.answers.book import AnswerBook
+
+    if own or (find_spec("yaml") and find_spec("bm25s")):
+        return AnswerBook(own)
+    typer.echo("Replying without the answer book; for it, pip install pyyaml bm25s", err=True)
+    return None
 
 
 def reply(
@@ -18,7 +33,6 @@ def reply(
 ) -> None:
     """Answer one JSON list of turns a line, from standard input."""
     settings = start()
-    from engine.answers.book import AnswerBook
     from engine.checkpoints.catalog import Catalog
     from engine.checkpoints.checkpoint import load
     from engine.device import pick_device
@@ -31,7 +45,7 @@ def reply(
     name = default_model(settings) if model is None else model
     checkpoint = load(Catalog(settings.models), name, pick_device(device or settings.device))
     guarded = (
-        None if raw else Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
+        None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
     )
 
     def respond(requests: Sequence[Request]) -> list[str]:
