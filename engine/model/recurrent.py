@@ -25,6 +25,13 @@ class Recurrent(nn.Module):
         if x.shape[1] == 1:
             state = self._step(x[:, 0], state)
             return state[0][:, None], state
+        if x.is_cuda:
+            # Asked for bfloat16, autocast gives cuDNN float16, in which small gradients vanish.
+            with torch.autocast("cuda", enabled=False):
+                return self._read(x.float(), state)
+        return self._read(x, state)
+
+    def _read(self, x: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         # cuDNN rejects a state that is not contiguous.
         stacked = tuple(part[None].to(x.dtype).contiguous() for part in state)
         if isinstance(self.rnn, nn.LSTM):

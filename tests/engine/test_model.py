@@ -118,3 +118,15 @@ def test_a_gpu_computes_what_the_cpu_does(model):
     model, source, target = model.cuda(), source.cuda(), target.cuda()
     for losses in (model(source, target), stepwise_losses(model, source, target)):
         torch.testing.assert_close(losses.cpu(), expected, atol=1e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize("forced", [True, False])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, NO_GPU])])
+def test_small_gradients_survive_mixed_precision(model, device, forced):
+    model = model.to(device).train().requires_grad_()
+    source, target = pad(rows(0)).to(device), pad(rows(1, (5, 2, 7, 1))).to(device)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # it lacks the emulation
+        with torch.autocast(device, torch.bfloat16):
+            loss = model(source, target, forced).sum()
+        (loss * 1e-9).backward()
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
