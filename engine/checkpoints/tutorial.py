@@ -18,15 +18,19 @@ from engine.text.vocabulary import VocabularyTokenizer
 
 Weights = dict[str, Tensor]
 _THEIR_SPECIALS = 3  # PAD, SOS and EOS; ours have UNK after PAD
-_NEVER = -1e4
 _GRU = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _TEXT = TextConfig(
     tokenizer="word", normalize="ascii", context_turns=1, context_tokens=256, reply_tokens=10
 )
 
 
-def _with_unknown(rows: Tensor, value: float) -> Tensor:
-    return torch.cat([rows[:1], torch.full_like(rows[:1], value), rows[1:]])
+def _with_unknown(rows: Tensor, row: Tensor) -> Tensor:
+    return torch.cat([rows[:1], row[None], rows[1:]])
+
+
+def _scoring_unknown(rows: Tensor) -> Tensor:
+    """As an average word. No decoder picks it, but scoring and fine-tuning meet it in replies."""
+    return _with_unknown(rows, rows[_THEIR_SPECIALS:].mean(0))
 
 
 def _attention(decoder: Weights, width: int) -> tuple[AttentionKind, Weights]:
@@ -60,9 +64,9 @@ def _convert(saved: dict[str, Any]) -> tuple[Seq2Seq, VocabularyTokenizer]:
         bridge="listed",
     )
     weights = {
-        "embedding.weight": _with_unknown(embedding, 0),
-        "output.weight": _with_unknown(decoder["out.weight"], 0),
-        "output_bias": _with_unknown(decoder["out.bias"], _NEVER),
+        "embedding.weight": _with_unknown(embedding, embedding.new_zeros(width)),
+        "output.weight": _scoring_unknown(decoder["out.weight"]),
+        "output_bias": _scoring_unknown(decoder["out.bias"]),
         "core.combine.weight": decoder["concat.weight"],
         "core.combine.bias": decoder["concat.bias"],
         **{f"core.attention.{key}": value for key, value in attention.items()},

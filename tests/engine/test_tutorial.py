@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from engine.checkpoints.checkpoint import load
+from engine.model.seq2seq import pad
 from engine.responder import Request, bare_replies
 from engine.text.split import split_ascii
 from tests.support.command import backchat, one_line_error
@@ -86,6 +87,11 @@ def test_an_imported_model_gives_the_same_greedy_replies(catalog, kind, decoder_
     imported = load(catalog, "4000_checkpoint", torch.device("cpu"))
     assert bare_replies(imported, [Request([prompt]) for prompt in prompts]) == expected
     assert len(set(expected)) > 3
+    # A reply with an unknown word must have a loss that scoring and fine-tuning can work with.
+    assert (
+        imported.model(pad([imported.source(["hello"])]), pad([imported.source(["zebra"])])).max()
+        < 20
+    )
 
 
 def test_text_is_cut_as_the_tutorial_cuts_it():
