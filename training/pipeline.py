@@ -112,9 +112,12 @@ def _fit(run: Run, catalog: Catalog, team: Team, say: Callable[[str], None]) -> 
         raise BackchatError(
             f"Stopped at {progress.share:.0%}; go on: backchat train --name {run.name} --resume"
         )
-    if not progress.best:
+    best, unigram = progress.best, valid.unigram_perplexity(pairs)
+    if not best or (progress.setbacks and best.perplexity >= unigram):
         run.clear()
         raise BackchatError("Training diverged before it learned anything; lower train.rate")
+    if best.perplexity >= unigram:
+        say("It predicts no better than counting words does; train for longer, or on more pairs.")
     model.load_state_dict(trainer.best_weights)
     done = {
         "steps": progress.steps,
@@ -127,7 +130,7 @@ def _fit(run: Run, catalog: Catalog, team: Team, say: Callable[[str], None]) -> 
             "device": team.device.type,
             **done,
         },
-        "scores": {**progress.best.scores, "unigram_perplexity": valid.unigram_perplexity(pairs)},
+        "scores": {**best.scores, "unigram_perplexity": unigram},
     }
     provenance = plan.provenance.model_copy(update=outcome)
     manifest = publish(catalog, run.name, model.eval(), tokenizer, provenance, recipe.publish.int8)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from engine.decoding.sampling import Draw, sample
-from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import Tokenizer
 from training.gradients import Gradients
@@ -113,8 +112,6 @@ class Trainer:
         """The loss has diverged: go back to the best weights, and on at a lower rate."""
         progress = self.progress
         progress.setbacks += 1
-        if progress.setbacks > _SETBACKS and not progress.best:
-            raise BackchatError("Training diverges even at a far lower rate; check the recipe")
         progress.finished |= progress.setbacks > _SETBACKS
         progress.rate.factor *= _SETBACK_FACTOR
         self._model.load_state_dict(self.best_weights)

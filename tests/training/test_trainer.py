@@ -133,6 +133,18 @@ def test_a_nan_costs_only_the_steps_since_the_best_weights(home, monkeypatch, ca
     assert manifest.scores["perplexity"] < 0.5 * manifest.scores["unigram_perplexity"]
 
 
+@pytest.mark.parametrize("validations", [1, 10])
+def test_a_run_that_only_diverges_publishes_nothing_and_frees_its_name(home, validations):
+    with pytest.raises(BackchatError, match="diverged before"):
+        toy.train(home, "model", DIALOGUES, recipe(rate=1e9, steps=120, validations=validations))
+    toy.train(home, "model", DIALOGUES, recipe(steps=1))
+
+
+def test_a_run_too_short_to_learn_says_so(home, capsys):
+    toy.train(home, "model", DIALOGUES, recipe(), deadline=time.monotonic())
+    assert "no better than counting words" in capsys.readouterr().out
+
+
 def test_a_full_disk_keeps_the_last_save_and_the_training_going(home, monkeypatch, caplog):
     def full(path, content):
         path.write_bytes(content[:100])
