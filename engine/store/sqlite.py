@@ -76,6 +76,7 @@ class SqliteStore(Store):
         check_format(self._column("PRAGMA user_version")[0], str(self._path))
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+            "PRAGMA temp_store = MEMORY;"  # or text would pass through the temporary folder
             f"BEGIN IMMEDIATE; {_SCHEMA.read_text('utf-8')} PRAGMA user_version = {FORMAT}; COMMIT;"
         )
 
@@ -240,10 +241,12 @@ class SqliteStore(Store):
             self._issue_ticket(chat)
         return bool(chats or covered)
 
+    async def _outside_transaction(self, query: str) -> None:
+        await outlast(lambda: self._on_thread(lambda: self._column(query)), _is_outage)
+
     async def _empty_log(self) -> None:
         """Deleted text lingers in the write-ahead log until that is folded into the file."""
-        query = "PRAGMA wal_checkpoint(TRUNCATE)"
-        await outlast(lambda: self._on_thread(lambda: self._column(query)), _is_outage)
+        await self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def reset(self, chat: ChatKey) -> None:
         await self._erase("chat = ?", str(chat))
@@ -251,6 +254,8 @@ class SqliteStore(Store):
 
     async def forget(self, author: str) -> None:
         await self._erase("author = ?", author)
+        # secure_delete misses the copy that a row can leave behind when it moves to another page.
+        await self._outside_transaction("VACUUM")
         await self._empty_log()
 
     async def clear(self, scope: str) -> None:

@@ -348,3 +348,16 @@ async def test_calls_wait_out_a_redis_restart_and_nothing_is_lost(redis_server):
         assert await during == ["accepted"]
         (job,) = await store.claim(1)
         assert [m.text for m in job.messages] == ["before", "during"]
+
+
+async def test_forget_also_takes_the_copies_that_sqlite_leaves_in_unused_space(home):
+    async with open_store(Settings()) as store:
+        with closing(sqlite3.connect(home / "backchat.db")) as db:
+            # The same trace as that of a row which has moved to another page.
+            db.executescript(
+                """PRAGMA secure_delete = OFF;
+                   INSERT INTO history (id, payload) VALUES (1, 'my secret'), (2, 'other');
+                   DELETE FROM history WHERE id = 1;"""
+            )
+        await store.forget("discord:7")
+        assert not any(b"my secret" in file.read_bytes() for file in home.iterdir())
