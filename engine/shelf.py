@@ -33,7 +33,9 @@ class Shelf:
         try:
             checkpoint = load(self.catalog, name, self.device)
             bare_replies(checkpoint, [Request(["Hello!"]), Request(["你好！"])])
-        except RuntimeError as error:
+        except CheckpointError:
+            raise
+        except Exception as error:  # or trying a checkpoint would end every worker at once
             raise CheckpointError(
                 f"Checkpoint {name!r} cannot answer on {self.device} ({type(error).__name__}); "
                 "free some memory or choose a smaller one"

@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -234,4 +235,14 @@ async def test_stopping_answers_the_bursts_that_were_being_waited_on(store, sett
 async def test_a_worker_that_was_idle_on_redis_still_answers(settings, redis_server):
     async with open_store(Settings(redis_url=redis_server.url)) as store, working(store, settings):
         await asyncio.sleep(12)  # twice the time limit of the client's socket, and more
+        assert await ask(store, 1, "Say red") == "Ahoy red"
+
+
+async def test_a_checkpoint_that_fails_in_any_way_leaves_the_worker_running(
+    store, settings, monkeypatch
+):
+    async with working(store, settings) as switchboard:
+        monkeypatch.setattr("engine.shelf.load", Mock(side_effect=MemoryError))
+        with pytest.raises(CheckpointError, match="MemoryError"):
+            await switchboard.set_default("robot")
         assert await ask(store, 1, "Say red") == "Ahoy red"
