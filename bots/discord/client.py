@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -38,6 +39,14 @@ def needs_content(settings: Settings) -> bool:
     return settings.discord_message_content or settings.trigger != "mention"
 
 
+def _parse(event: str, parser: Callable[[Any], None], data: Any) -> None:
+    """The library lets an event that it or `Client.take` cannot read end the whole connection."""
+    try:
+        parser(data)
+    except Exception as error:
+        log.warning("Skipped Discord's %s, which cannot be read (%s)", event, type(error).__name__)
+
+
 class Client(discord.Client):
     take: Callable[[str, Any], None]
     """Gets each event as it is read. The library's own handlers are tasks, which have no order."""
@@ -60,13 +69,15 @@ class Client(discord.Client):
 
     def _get_state(self, **options: Any) -> ConnectionState[Any]:
         # The plain state forgets every server whenever any shard starts a session.
-        return AutoShardedConnectionState(
+        state: ConnectionState[Any] = AutoShardedConnectionState(
             dispatch=self.dispatch,
             handlers=self._handlers,
             hooks=self._hooks,
             http=self.http,
             **options,
         )
+        state.parsers = {name: partial(_parse, name, use) for name, use in state.parsers.items()}
+        return state
 
     def use_shards(self, count: int) -> None:
         self._connection.shard_count = count

@@ -184,3 +184,17 @@ async def test_the_log_has_the_invite_link_and_no_text_or_token(discord, bot, ca
     for secret in (TOKEN, token, "xylophone", "voice"):
         assert secret not in caplog.text
     assert caplog.text.count(f"/oauth2/authorize?client_id={APPLICATION}&") == 1
+
+
+async def test_an_event_that_cannot_be_read_stops_nothing(discord, bot, caplog):
+    async with bot():
+        await discord.run(1, "id")
+        # Left in a server by another program that had this bot's token.
+        roll = {"id": "1", "name": "roll", "type": 1}
+        roll["options"] = [{"name": "sides", "type": 4, "value": 6}]
+        event = payloads.interaction(1, "token", Place(1, direct=True), 1, roll, "en-US", [])
+        await discord.gateway.dispatch("INTERACTION_CREATE", {**event, "type": 2})
+        await discord.say(1, "words-for-no-log", type="words-for-no-log", attachments=[{}])
+        assert await discord.ask(1, "next") == "echo: next"
+    assert "Skipped Discord's MESSAGE_CREATE" in caplog.text
+    assert "words-for-no-log" not in caplog.text
