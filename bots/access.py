@@ -42,6 +42,8 @@ def parse_target(text: str, chat: ChatKey) -> str | None:
     match split_ids(text):
         case ["here"]:
             return chat.room
+        case [word] if re.fullmatch("-[0-9]+", word):  # a Telegram group, and never a person
+            return f"{chat.account}:{word}" if chat.platform == "telegram" else None
         case [word]:
             for shorthand, entry in _SHORTHANDS.items():
                 word = re.sub(shorthand, entry, word)

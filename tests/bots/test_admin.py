@@ -72,6 +72,10 @@ def test_a_target_is_a_numeric_id(text, target):
     assert parse_target(text, ChatKey("discord", "1", "2")) == target
 
 
+def test_a_telegram_groups_bare_id_names_its_chat():
+    assert parse_target("-100", ChatKey("telegram", "1", "2")) == "telegram:1:-100"
+
+
 async def test_an_allow_list_admits_people_and_chats_and_a_block_beats_it(app, start, store):
     async with start(allow=f"{app.author(1)}, {app.room(GROUP)}", block=app.author(3)):
         assert await app.ask(1, "listed") == "echo: listed"
