@@ -102,8 +102,12 @@ class Telegram(Platform):
         user = int(incoming.author.partition(":")[2])
         if user < 0:  # anonymous, or writing as a channel
             return False
-        member = await self._attempt(self._bot.get_chat_member(int(incoming.chat.chat), user))
-        return member is not None and member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR)
+        # Not `get_chat_member`, which fails on a server that lacks the newest of an admin's rights.
+        who = {"chat_id": int(incoming.chat.chat), "user_id": user}
+        match await self._attempt(self._bot._post("getChatMember", who)):
+            case {"status": ChatMember.OWNER | ChatMember.ADMINISTRATOR}:
+                return True
+        return False
 
     async def show_typing(self, chat: ChatKey) -> None:
         await self._attempt(

@@ -29,6 +29,9 @@ class _Connections(HTTPXRequest):
         match answer:
             case {"ok": True, "result": [{"update_id": _}, *_] as updates}:
                 return {**answer, "result": [readable(update) for update in updates]}
+            case {"ok": True, "result": {"message_id": _}}:
+                # Nothing needs it, and if the library could not read it, it would be sent again.
+                return {**answer, "result": True}
             case {"ok": _}:
                 return answer
         raise TelegramError("Invalid server response")
@@ -42,13 +45,16 @@ def readable(update: dict[str, Any]) -> dict[str, Any]:
     try:
         Update.de_json(update)
     except Exception as error:
-        log.warning(
-            "Skipped a Telegram update that python-telegram-bot cannot read (%s); "
-            "a newer version of it may",
-            type(error).__name__,
-        )
+        note_skipped(error)
         return {"update_id": update["update_id"]}
     return update
+
+
+def note_skipped(error: Exception) -> None:
+    log.warning(
+        "Skipped a Telegram update that cannot be read (%s); a newer python-telegram-bot may help",
+        type(error).__name__,
+    )
 
 
 @asynccontextmanager

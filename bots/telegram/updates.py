@@ -3,6 +3,7 @@
 from telegram import ChatMember, Update, User
 
 from bots.platform import Event, Moved, Removed
+from bots.telegram.client import note_skipped
 from bots.telegram.incoming import from_button, from_message
 
 WANTED = [Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER]
@@ -13,6 +14,15 @@ def room(bot_id: int, chat_id: int) -> str:
 
 
 def translate(update: Update, me: User) -> Event | None:
+    """Never raises: Telegram would offer the update again after each crash."""
+    try:
+        return _event(update, me)
+    except Exception as error:
+        note_skipped(error)
+        return None
+
+
+def _event(update: Update, me: User) -> Event | None:
     if update.callback_query:
         return from_button(update.callback_query, me)
     if change := update.my_chat_member:

@@ -8,13 +8,14 @@ import traceback
 import pytest
 from aiohttp import web
 
+from bots.locales import say
 from bots.platform import SendElsewhere, SendLater, Undeliverable
 from bots.telegram.adapter import Telegram
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Reply
 from tests.standins.telegram import TOKEN, TelegramStandIn
 from tests.standins.telegram_bot import listening, running, settings_for
-from tests.standins.telegram_objects import BOT, group_chat, written
+from tests.standins.telegram_objects import BOT, group_chat, person, written
 from tests.standins.telegram_server import DROP, HANG, Refusal, too_many_requests
 from tests.support.running import eventually, until
 
@@ -175,7 +176,18 @@ async def test_an_update_that_comes_again_is_answered_once(standin, store):
         await assert_answered(standin)
 
 
-async def test_update_ids_may_start_anew_after_a_silence(standin):
+async def test_an_empty_poll_keeps_the_offset_and_is_not_repeated_at_once(standin):
+    polls = standin.server.calls["getUpdates"]
+    await standin.say(1, "before")
+    async with listening(standin, asyncio.Queue().put, poll_seconds=0):
+        started = asyncio.get_running_loop().time()
+        await until(lambda: len(polls) >= 6)
+        assert asyncio.get_running_loop().time() - started >= 0.35
+    assert all("offset" in call for call in polls[1:])
+
+
+async def test_update_ids_may_start_anew_after_a_silence(standin, monkeypatch):
+    monkeypatch.setattr("bots.telegram.polling.OFFSET_SECONDS", 0)
     heard, polls = asyncio.Queue(), standin.server.calls["getUpdates"]
     await standin.say(1, "before")
     async with listening(standin, heard.put, poll_seconds=0):
@@ -185,19 +197,40 @@ async def test_update_ids_may_start_anew_after_a_silence(standin):
         await until(lambda: heard.qsize() == 2)
 
 
-async def test_an_unreadable_update_holds_up_no_other(standin, store, caplog):
-    standin.post(2, {"sticker": {"emoji": PRIVATE}})
+@pytest.mark.parametrize("odd", [{"sticker": {"emoji": PRIVATE}}, {"text": PRIVATE, "chat": None}])
+async def test_an_unreadable_update_holds_up_no_other(standin, store, caplog, odd):
+    standin.updates.push("message", {**standin.messages[await standin.say(2, "hi")], **odd})
     async with running(standin, store):
         await assert_answered(standin)
     [warning] = lines(caplog, logging.WARNING)
     assert "Skipped" in warning
-    standin.server.problems.clear()  # the sticker lacks required fields on purpose
+    standin.server.problems.clear()  # the update lacks required fields on purpose
 
 
 async def test_half_a_surrogate_pair_is_no_obstacle(standin, store):
     standin.post(1, {**written("@our_bot"), "text": "@our_bot a\ud83d"})
     async with running(standin, store):
         assert (await standin.replies(1, 1))[0].text == "echo: a?"
+
+
+def result(value):
+    return web.json_response({"ok": True, "result": value})
+
+
+async def test_a_send_that_was_taken_is_not_repeated_for_its_odd_receipt(standin, store):
+    standin.server.fail("sendMessage", result({"message_id": 1}))
+    async with running(standin, store):
+        await standin.say(1, "first")
+        await assert_answered(standin)
+    assert len(standin.server.calls["sendMessage"]) == 2
+
+
+async def test_a_groups_admin_is_known_by_status_alone(standin, store):
+    older = {"status": "administrator", "user": person(1)}
+    standin.server.fail("getChatMember", result(older), result(True))
+    async with running(standin, store):
+        assert "trigger: mention" in await standin.run(1, "settings", group=50)
+        assert await standin.run(1, "settings", group=50) == say("en", "managers_only")
 
 
 async def test_failed_sends_are_told_apart(standin):
