@@ -35,3 +35,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for trim_or_mmap_threshold in (-1, -3):
             ctypes.CDLL(None).mallopt(trim_or_mmap_threshold, 2**30)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """The CPU's allocator has no exception of its own."""
+    return isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)

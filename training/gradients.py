@@ -8,18 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.device import training_dtype
-from engine.errors import BackchatError
+from engine.device import is_out_of_memory, training_dtype
 from engine.model.seq2seq import Seq2Seq
 from training.pairs import Indexes, Pairs
 from training.recipes.config import TrainConfig
 from training.team import Team
 
 log = logging.getLogger(__name__)
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)
 
 
 class Gradients:
@@ -51,10 +46,12 @@ class Gradients:
                 total = self._accumulate(pairs, rows, forced, weight)
                 return total / int((pairs.end[batch] - pairs.reply[batch]).sum())
             except RuntimeError as error:
-                if not _is_out_of_memory(error):
+                if (
+                    not is_out_of_memory(error)
+                    or self._rows == 1
+                    or self._module is not self._model
+                ):
                     raise
-            if self._rows == 1 or self._module is not self._model:
-                raise BackchatError("Out of memory; free some, or choose a smaller model or batch")
             self._rows = max(1, min(self._rows, len(rows)) // 2)
             log.warning("Out of memory; a batch is now taken %d pairs at a time", self._rows)
 

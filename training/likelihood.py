@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from engine.device import is_out_of_memory
 from engine.model.seq2seq import Seq2Seq
 from engine.text.language import language_of
 from engine.text.tokenizer import Tokenizer
-from training.pairs import Buckets, Pairs
+from training.pairs import Buckets, Indexes, Pairs
 
 _BATCH = 64
 _LANGUAGE_SHARE = 0.02  # below this, a language's replies are strays and not worth a score
@@ -20,7 +21,8 @@ def unigram_log_p(train: Pairs, vocabulary: int) -> NDArray[np.float64]:
     """How common each token is in the replies."""
     seen = np.concatenate(train.sample(_UNIGRAM_PAIRS).replies())
     counts = np.bincount(seen, minlength=vocabulary) + 0.1
-    return np.log(counts / counts.sum())
+    log_p: NDArray[np.float64] = np.log(counts / counts.sum())
+    return log_p
 
 
 class HeldOut:
@@ -38,13 +40,23 @@ class HeldOut:
             f"_{a}x{b}": bucket == i for i, (a, b) in enumerate(buckets) if i in bucket
         }
 
+    def _nats(self, model: Seq2Seq, rows: Indexes) -> list[float]:
+        """Each reply's negative log-likelihood, in as many pieces as memory demands."""
+        try:
+            source, target = (part.to(model.device) for part in self.pairs.tensors(rows))
+            losses: torch.Tensor = model(source, target)
+            return losses.sum(1).tolist()
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or len(rows) == 1:
+                raise
+        return [nats for half in np.array_split(rows, 2) for nats in self._nats(model, half)]
+
     @torch.no_grad()
     def score(self, model: Seq2Seq) -> dict[str, float]:
         """Overall, for each bucket, and for each language where there are two."""
         nats = np.zeros(len(self.pairs))
         for rows in self.pairs.by_length(np.arange(len(self.pairs)), _BATCH):
-            source, target = (part.to(model.device) for part in self.pairs.tensors(rows))
-            nats[rows] = model(source, target).sum(1).cpu().numpy()
+            nats[rows] = self._nats(model, rows)
         everything, scores = {"": np.full(len(nats), True)}, {}
         if self._tokenizer.lossless:
             for name, part in (everything | self._languages).items():

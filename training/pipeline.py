@@ -11,6 +11,7 @@ from pathlib import Path
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import parse_tokenizer, publish
 from engine.checkpoints.manifest import Manifest
+from engine.device import is_out_of_memory
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.settings import Settings
@@ -56,6 +57,18 @@ def _interruption() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise BackchatError(
+            "Out of memory; free some, or choose a smaller model or batch"
+        ) from None
 
 
 def _prepare(
@@ -143,7 +156,7 @@ def train(job: Job, settings: Settings, team: Team, say: Callable[[str], None]) 
     """None in all of a team's processes but the leader's."""
     catalog, run = Catalog(settings.models), Run(settings.home, job.name)
     catalog.check_can_publish(job.name)
-    with ExitStack() as stack:
+    with _within_memory(), ExitStack() as stack:
         try:
             if team.leads:
                 stack.enter_context(run.held())

@@ -116,7 +116,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(home, mon
     forward = Seq2Seq.forward
 
     def cramped(model, source, *rest):
-        if model.training and len(source) > 10:
+        if len(source) > 10:
             raise torch.OutOfMemoryError
         return forward(model, source, *rest)
 
@@ -124,6 +124,16 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(home, mon
     toy.train(home, "cramped", DIALOGUES, settings)
     assert "Out of memory" in caplog.text
     assert_same_weights(home, "roomy", "cramped", tolerance=ROUNDING)
+
+
+@pytest.mark.parametrize("place", ["gradients.Gradients._accumulate", "optimizer.Optimizer.step"])
+def test_memory_that_no_smaller_batch_frees_gives_one_line(home, monkeypatch, place):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(f"training.{place}", full)
+    with pytest.raises(BackchatError, match="Out of memory"):
+        toy.train(home, "model", DIALOGUES, recipe())
 
 
 def test_a_nan_costs_only_the_steps_since_the_best_weights(home, monkeypatch, caplog):
