@@ -9,6 +9,8 @@ from datetime import timedelta
 import torch
 from torch import distributed, nn
 
+from engine.errors import BackchatError
+
 _PATIENCE = timedelta(hours=6)  # the others wait while the leader prepares a corpus
 
 
@@ -47,7 +49,12 @@ def join(device: torch.device) -> Iterator[Team]:
         return
     backend = "gloo"
     if device.type == "cuda":
-        device, backend = torch.device("cuda", int(os.environ["LOCAL_RANK"])), "cpu:gloo,cuda:nccl"
+        index, count = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+        if index >= count:
+            raise BackchatError(
+                f"Each process needs a GPU; set --nproc-per-node to at most {count}"
+            )
+        device, backend = torch.device("cuda", index), "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(device)
     distributed.init_process_group(backend, timeout=_PATIENCE)
     try:
