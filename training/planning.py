@@ -1,6 +1,7 @@
 """Turns a corpus and a recipe into a run: a tokenizer, tokenised pairs and the first weights."""
 
 import math
+import os
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -119,7 +120,8 @@ def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -
 
     if source == "learn":
         return learn_vectors([units(turn, text) for turn in turns], width)
-    return load_vectors(Path(source).expanduser())
+    # Path.expanduser raises on a mistyped `~vectors.bin`.
+    return load_vectors(Path(os.path.expanduser(source)))  # noqa: PTH111
 
 
 @torch.no_grad()
@@ -137,6 +139,10 @@ def _embed(model: Seq2Seq, tokenizer: VocabularyTokenizer, vectors: "Vectors") -
         directions * model.config.width**0.5 / model.embedding_scale
     )
     return len(found)
+
+
+def _listed(dropped: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.most_common()) or "none"
 
 
 class Planner:
@@ -174,17 +180,19 @@ class Planner:
         return recipe, model, words
 
     def _encode(self, run: Run, corpus: Corpus, tokenizer: Tokenizer, recipe: Recipe) -> int:
-        encoder = Encoder(tokenizer, recipe.text, recipe.data)
+        encoder, held = (Encoder(tokenizer, recipe.text, recipe.data) for _ in range(2))
         pairs = encoder.save(self._unblocked(corpus.train), run.train)
-        valid = Encoder(tokenizer, recipe.text, recipe.data).save(corpus.valid, run.valid)
-        dropped = encoder.dropped + Counter({"on the block list": self._blocked})
-        left_out = (
-            ", ".join(f"{count:,} {reason}" for reason, count in dropped.most_common()) or "none"
-        )
-        if not pairs or not valid:
+        valid = held.save(corpus.valid, run.valid)
+        left_out = _listed(encoder.dropped + Counter({"on the block list": self._blocked}))
+        if not pairs:
             raise BackchatError(
-                f"No pairs are left to {'validate' if pairs else 'train'} on (left out: "
-                f"{left_out}); add more dialogues, or shorter ones"
+                f"No pairs are left to train on (left out: {left_out}); "
+                "add more dialogues, or shorter ones"
+            )
+        if not valid:
+            raise BackchatError(
+                f"No pairs are left to validate on (left out: {_listed(held.dropped)}); "
+                "add more dialogues, or name others with --valid"
             )
         self._say(
             f"{pairs:,} pairs to train on and {valid:,} to validate on (left out: {left_out})."
@@ -196,7 +204,7 @@ class Planner:
         self, run: Run, corpus: Corpus, sections: Sections, parent_name: str | None, gpu: bool
     ) -> tuple[Recipe, Provenance]:
         survey = Survey.of(corpus.train)
-        if not survey.pairs:
+        if not any(survey.turns):
             raise BackchatError("There are no replies to learn from; add more dialogues")
         parent_name = _choose_parent(parent_name, sections, survey.pairs, self._say)
         parent = load(self._catalog, parent_name, torch.device("cpu")) if parent_name else None

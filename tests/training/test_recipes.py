@@ -86,6 +86,20 @@ def test_the_luong_recipe_drops_long_pairs_and_rare_words(home, capsys):
     assert "1 too long, 1 with a rare word" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "table", "advice"),
+    [
+        ("luong", [], ENGLISH, r"to validate on \(left out: 1 with a rare word\)"),
+        ("default", [], {"": ""}, "no replies"),
+        ("word2vec", ["vectors=~vectors.bin"], ENGLISH, "Cannot read ~vectors.bin"),
+    ],
+)
+def test_a_run_that_cannot_start_says_why(home, name, settings, table, advice):
+    recipe = read_recipe(name, [*SMALL, *settings])
+    with pytest.raises(BackchatError, match=advice):
+        toy.train(home, "model", pairs_of(table), recipe, valid=[Dialogue.of(["cats", "zebra"])])
+
+
 @pytest.mark.parametrize("frozen", [True, False])
 def test_embeddings_start_from_a_vector_file(home, tmp_path, frozen):
     vectors = tmp_path / "vectors.txt"
@@ -110,6 +124,7 @@ def test_every_shipped_recipe_is_valid_for_any_corpus_and_device(name, pairs):
         ("lung", [], "one of: bahdanau"),
         ("default", ["speed=1"], "names no key"),
         ("default", ["rate=fast"], "train.rate"),
+        ("default", ["epochs=1e308"], "train.epochs"),
         ("default", ["attention=none"], "classic"),
         ("default", ["vectors=learn"], "text.tokenizer"),
     ],

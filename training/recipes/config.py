@@ -24,7 +24,7 @@ class DataConfig(Section):
 
 
 class TrainConfig(Section):
-    epochs: float = Field(gt=0)
+    epochs: float = Field(gt=0, le=1e9)
     steps: int | None = Field(default=None, ge=1)
     batch: int = Field(ge=1)
     optimizer: Literal["muon", "adam", "sgd"] = "muon"
