@@ -72,11 +72,13 @@ def train(
     from training.team import join
 
     given = {
-        "The corpus": data and [_fingerprint(path) for path in data],
+        "The corpus": [_fingerprint(path) for path in data or ()],
         "The recipe": (recipe or overrides) and sections,
         "--from": parent,
         "--valid": valid and _fingerprint(valid),
         "--speaker": speaker,
+        "--format": corpus_format,
+        "--encoding": encoding,
         "--minutes": minutes,
     }
     request = {key: json.dumps(value, default=str) for key, value in given.items() if value}
