@@ -92,7 +92,12 @@ class Catalog:
         if name == STARTER:
             raise CheckpointError("The starter is part of the package and cannot be removed")
         folder = self.existing(name)
-        # Moved aside first, so that nobody sees half a checkpoint.
-        trash = Path(tempfile.mkdtemp(prefix=".removing-", dir=self.root))
-        folder.rename(trash / name)
-        shutil.rmtree(trash)
+        try:
+            # Moved aside first, so that nobody sees half a checkpoint.
+            trash = Path(tempfile.mkdtemp(prefix=".removing-", dir=self.root))
+            folder.rename(trash / name)
+            shutil.rmtree(trash)
+        except OSError as error:
+            raise CheckpointError(
+                f"Cannot remove {folder} ({error.strerror}); check that you may write there"
+            ) from None

@@ -57,6 +57,16 @@ def test_a_full_disk_leaves_no_half_checkpoint(catalog, monkeypatch):
     assert sorted(path.name for path in catalog.root.iterdir()) == ["robot", "sailor"]
 
 
+def test_removing_from_a_read_only_volume_gives_one_line(catalog, monkeypatch):
+    def read_only(*_):
+        raise OSError(30, "Read-only file system")
+
+    monkeypatch.setattr(os, "mkdir", read_only)
+    with pytest.raises(CheckpointError, match="Read-only"):
+        catalog.remove("sailor")
+    assert "sailor" in catalog.names()
+
+
 @pytest.mark.parametrize("file", ["manifest.json", "weights.safetensors", "tokenizer.model"])
 @pytest.mark.parametrize("harm", ["missing", "cut", "empty"])
 def test_a_damaged_file_is_named(catalog, file, harm):
