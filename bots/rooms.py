@@ -38,7 +38,8 @@ class Rooms:
         keys = [f"{room} {name}" for room in found for name in CHOICES]
         for key, value in (await self._store.read(_CHOSEN, keys)).items():
             room, name = key.split()
-            found[room] = found[room].model_copy(update={name: value})
+            if value in CHOICES[name]:
+                found[room] = found[room].model_copy(update={name: value})
         return found
 
     async def choose(self, room: str, name: str, value: str) -> None:

@@ -1,9 +1,13 @@
 """What travels between the bots and the workers. The store keeps these as JSON."""
 
+import hashlib
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.text.language import Language
 
@@ -12,6 +16,8 @@ Outcome = Literal["answered", "busy", "expired", "erased", "undeliverable"]
 
 Notice = Literal["expired", "failed", "nothing_to_retry", "no_other_answer"]
 """Something that a worker has to tell a user; the bot puts it into words."""
+
+log = logging.getLogger(__name__)
 
 
 class ChatKey(NamedTuple):
@@ -47,8 +53,31 @@ class ChatKey(NamedTuple):
         return f"{self.room}:{self.topic}"
 
 
+def digest(payload: str) -> str:
+    """Stands for the id of a record that cannot be read. Redis's Lua has no other hash."""
+    return hashlib.sha1(payload.encode(), usedforsecurity=False).hexdigest()
+
+
+@lru_cache
+def _warn_once(kind: str, payload_digest: str) -> None:
+    log.warning("Skipped a stored %s that cannot be read (%.8s)", kind, payload_digest)
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def read(cls, payload: str) -> Self | None:
+        """None for a damaged record, which would otherwise end every process that meets it."""
+        try:
+            return cls.model_validate_json(payload)
+        except ValidationError:
+            _warn_once(cls.__name__.lower(), digest(payload))
+            return None
+
+    @classmethod
+    def read_all(cls, payloads: Iterable[str]) -> list[Self]:
+        return list(filter(None, map(cls.read, payloads)))
 
 
 class Envelope(Record):
@@ -67,8 +96,12 @@ class Envelope(Record):
 
     @classmethod
     def stored(cls, chat: str, payload: str) -> Self:
-        """A record that is kept under `chat`, which differs from its own once a group has moved."""
-        record = cls.model_validate_json(payload)
+        """A record that is kept under `chat`, which differs from its own once a group has moved.
+
+        A damaged one comes back empty and long overdue, and so leaves its queue in the usual way.
+        """
+        if not (record := cls.read(payload)):
+            return cls(chat=ChatKey.parse(chat), id=digest(payload), author="", text="", at=0)
         if str(record.chat) == chat:
             return record
         return record.model_copy(update={"chat": ChatKey.parse(chat)})

@@ -52,7 +52,7 @@ class Pointer(Record):
 
 
 def _parse_pointer(stored: str | None) -> Pointer:
-    return Pointer.model_validate_json(stored) if stored else Pointer()
+    return (Pointer.read(stored) if stored else None) or Pointer()
 
 
 class Switchboard:
@@ -70,14 +70,14 @@ class Switchboard:
 
     async def pins(self, rooms: Sequence[str] | None = None) -> dict[str, ModelRef]:
         stored = await self._store.read(_PINS, rooms)
-        return {room: ModelRef.model_validate_json(model) for room, model in stored.items()}
+        return {room: model for room, pin in stored.items() if (model := ModelRef.read(pin))}
 
     async def serving(self, chats: Sequence[ChatKey]) -> list[ModelRef]:
         default, pins = await self.default(), await self.pins([chat.room for chat in chats])
         return [pins.get(chat.room, default) for chat in chats]
 
     async def workers(self) -> list[Heartbeat]:
-        return list(map(Heartbeat.model_validate_json, (await self._store.read(WORKERS)).values()))
+        return Heartbeat.read_all((await self._store.read(WORKERS)).values())
 
     async def checkpoints(self) -> list[str]:
         """What the live workers can see, for hosts that have no models folder."""

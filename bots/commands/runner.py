@@ -63,7 +63,7 @@ class Runner:
         while True:
             self._ordered.clear()
             stored = await self._store.read(self._orders)
-            orders = {key: Order.model_validate_json(order) for key, order in stored.items()}
+            orders = {key: order for key, text in stored.items() if (order := Order.read(text))}
             for key, order in sorted(orders.items(), key=lambda item: item[1].message.at):
                 message = order.message
                 still_admin = message.author in self._bot.settings.admins

@@ -23,6 +23,19 @@ local now = clock[1] + clock[2] / 1e6
 local function key(...) return table.concat({'backchat', ...}, ':') end
 local function account_of(chat) return chat:match('^[^:]*:[^:]*') end
 local function room_of(chat) return chat:match('^[^:]*:[^:]*:[^:]*') end
+
+-- What the operations need of a record. A damaged one is nobody's, and long overdue.
+local function decode(payload)
+  local ok, record = pcall(cjson.decode, payload)
+  if not ok or type(record) ~= 'table' then record = {} end
+  return {
+    id = record.id,
+    author = type(record.author) == 'string' and record.author or '',
+    at = tonumber(record.at) or 0,
+    covers = tonumber(record.covers) or 0,
+  }
+end
+
 local LISTS = {'waiting', 'history', 'outbox'}
 
 -- XACK is the fence, whoever sends it, so all workers share one consumer and none is left behind.
@@ -102,7 +115,7 @@ end
 local function index_history(chat)
   local first = call('LINDEX', key('history', chat), 0)
   if first then
-    call('ZADD', key('oldest'), cjson.decode(first).at, chat)
+    call('ZADD', key('oldest'), decode(first).at, chat)
   else
     call('ZREM', key('oldest'), chat)
   end
@@ -111,7 +124,7 @@ end
 local function remove_where(list, matches)
   local removed = {}
   for _, payload in ipairs(call('LRANGE', list, 0, -1)) do
-    local record = cjson.decode(payload)
+    local record = decode(payload)
     if matches(record) then
       call('LREM', list, 1, payload)
       table.insert(removed, record)
@@ -260,7 +273,7 @@ end
 function operations.settle()
   for _, r in ipairs(input.results) do
     local head = call('LINDEX', key('outbox', r.chat), 0)
-    if head and cjson.decode(head).id == r.id then
+    if head and (decode(head).id == r.id or redis.sha1hex(head) == r.id) then
       call('LPOP', key('outbox', r.chat))
       count(r.outcome, r.covers)
       hold(r.chat, 'unsent', -1)
@@ -283,7 +296,7 @@ function operations.move()
     void_ticket(new)
     for _, list in ipairs(LISTS) do
       for _ = 1, call('LLEN', key(list, old)) do
-        note_author(new, cjson.decode(call('RPOPLPUSH', key(list, old), key(list, new))).author)
+        note_author(new, decode(call('RPOPLPUSH', key(list, old), key(list, new))).author)
       end
     end
     reindex(old)
@@ -315,7 +328,7 @@ end
 local function holds_words_of(chat, author)
   for _, list in ipairs(LISTS) do
     for _, payload in ipairs(call('LRANGE', key(list, chat), 0, -1)) do
-      if cjson.decode(payload).author == author then return true end
+      if decode(payload).author == author then return true end
     end
   end
 end

@@ -111,7 +111,7 @@ class RedisStore(Store):
                 ticket,
                 attempt,
                 [Message.stored(chat, message) for message in messages],
-                [Exchange.model_validate_json(exchange) for exchange in history],
+                Exchange.read_all(history),
             )
             for ticket, chat, attempt, messages, history in await self._run(
                 "claim", count=count, takeover_ms=takeover_ms

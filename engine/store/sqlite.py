@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from engine.errors import BackchatError
-from engine.messages import ChatKey, Commit, Exchange, Job, Message, Outcome, Reply
+from engine.messages import ChatKey, Commit, Exchange, Job, Message, Outcome, Reply, digest
 from engine.store.base import (
     FORMAT,
     SEEN_SECONDS,
@@ -73,6 +73,7 @@ class SqliteStore(Store):
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._path.touch(mode=0o600)  # SQLite gives its log the same permissions
         self._db = sqlite3.connect(self._path or ":memory:", isolation_level=None)
+        self._db.create_function("digest", 1, digest)
         check_format(self._column("PRAGMA user_version")[0], str(self._path))
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
@@ -161,8 +162,7 @@ class SqliteStore(Store):
             waiting = self._column("SELECT payload FROM waiting WHERE chat = ? ORDER BY id", chat)
             history = self._column("SELECT payload FROM history WHERE chat = ? ORDER BY id", chat)
             messages = [Message.stored(chat, payload) for payload in waiting]
-            exchanges = list(map(Exchange.model_validate_json, history))
-            jobs.append(Job(str(ticket), attempt, messages, exchanges))
+            jobs.append(Job(str(ticket), attempt, messages, Exchange.read_all(history)))
         return jobs
 
     @_transaction
@@ -221,7 +221,8 @@ class SqliteStore(Store):
     def settle(self, results: Sequence[tuple[Reply, Outcome]]) -> None:
         for reply, outcome in results:
             query = """DELETE FROM outbox
-                       WHERE id = (SELECT min(id) FROM outbox WHERE chat = ?) AND reply_id = ?"""
+                       WHERE id = (SELECT min(id) FROM outbox WHERE chat = ?)
+                         AND ? IN (reply_id, digest(payload))"""
             if self._changes(query, str(reply.chat), reply.id):
                 self._count(outcome, reply.covers)
 

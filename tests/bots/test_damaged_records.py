@@ -1,0 +1,62 @@
+"""One stored record that cannot be read stops neither a bot nor a worker."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+import redis
+
+from bots.locales import say
+from engine.messages import Commit, Exchange, Message, _warn_once
+from engine.settings import Settings
+from tests.bots.test_core import Paper, said
+from tests.support.running import serving, working
+
+SECRET = "words-for-no-log"
+pytestmark = pytest.mark.parametrize(
+    "damage", [f'{{"text": "{SECRET}', f'{{"name": ["{SECRET}"]}}']
+)
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def settings(request, catalog):
+    url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
+    return Settings(redis_url=url, decode="greedy", device="cpu", burst_seconds=0, pacing=False)
+
+
+def overwrite(settings, table, chat, payload):
+    if settings.redis_url:
+        with redis.Redis.from_url(settings.redis_url.get_secret_value()) as client:
+            client.lset(f"backchat:{table}:{chat}", 0, payload)
+    else:
+        with closing(sqlite3.connect(settings.home / "backchat.db")) as db, db:
+            db.execute(f"UPDATE {table} SET payload = ?", [payload])
+
+
+async def test_a_chat_goes_on_after_its_damaged_records(store, settings, damage, caplog):
+    _warn_once.cache_clear()
+    chat, now, paper = said("").chat, time.time(), Paper()
+    paper.render = lambda text: [text] if text else []
+    first, second = (Message(chat=chat, id=n, author="telegram:1", text=n, at=now) for n in "ab")
+    await store.accept([first, second])
+    (job,) = await store.claim(1)
+    exchange = Exchange(author=first.author, said="a", reply="a", at=now)
+    await store.commit([Commit(job.ticket, 1, first.reply("a", now, covers=1), exchange)])
+    for table in ("waiting", "history", "outbox"):
+        overwrite(settings, table, chat, damage)
+    for table, key in (
+        ("workers", "other"),
+        ("orders:paper:1", "old"),
+        ("pins", chat.room),
+        ("preferences", f"{chat.room} language"),
+    ):
+        await store.put(table, key, damage)
+
+    async with serving(paper, store, settings, worker=None), working(store, settings):
+        paper.incoming.put_nowait([said("Say red")])
+        assert await paper.texts(2) == [say("en", "expired"), "Ahoy red"]
+        paper.incoming.put_nowait([said("/forget")])
+        assert (await paper.texts(3))[2] == say("en", "forgot")
+    assert "cannot be read" in caplog.text
+    assert SECRET not in caplog.text
