@@ -12,7 +12,8 @@ from engine.settings import Settings
 async def check(settings: Settings) -> Diagnosis:
     async with open_configured(settings, PATIENCE_SECONDS) as bot:
         try:
-            me, webhook = await bot.get_me(), await bot.get_webhook_info()
+            me = await bot.get_me()
+            webhook = await bot.get_webhook_info() if settings.telegram_webhook_url else None
         except InvalidToken:
             raise BackchatError(WRONG_TOKEN) from None
         except TelegramError as error:
@@ -20,8 +21,8 @@ async def check(settings: Settings) -> Diagnosis:
                 f"Cannot reach Telegram ({reason(error, bot.token)}); check the network, "
                 "BACKCHAT_TELEGRAM_PROXY and BACKCHAT_TELEGRAM_API_URL"
             ) from None
-    ours = webhook.url == settings.telegram_webhook_url
-    if ours and webhook.pending_update_count and webhook.last_error_message:
+    ours = webhook and webhook.url == settings.telegram_webhook_url
+    if webhook and ours and webhook.pending_update_count and webhook.last_error_message:
         return Diagnosis(
             "warn",
             f"Telegram cannot reach the webhook ({webhook.last_error_message}); start the bot, "

@@ -11,6 +11,7 @@ from engine.switch import ModelRef, Switchboard
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support.redis_server import free_port
+from tests.support.running import until
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ async def complaints():
 async def test_a_sound_set_up_passes_and_is_left_alone(platforms):
     telegram, discord = platforms
     assert await complaints() == {}
-    assert set(telegram.server.calls) == {"getMe", "getWebhookInfo"}
+    assert set(telegram.server.calls) == {"getMe"}
     assert discord.gateway.identifies == 0
 
 
@@ -58,6 +59,16 @@ async def test_each_fault_comes_with_its_remedy(
     found = await complaints()
     assert advice in found[subject]
     assert "hush" not in str(found)
+
+
+async def test_a_webhook_that_telegram_cannot_reach_is_a_warning(platforms, monkeypatch):
+    telegram, url = platforms[0], f"http://127.0.0.1:{free_port()}/"
+    monkeypatch.setenv("BACKCHAT_TELEGRAM_WEBHOOK_URL", url)
+    monkeypatch.setenv("BACKCHAT_TELEGRAM_WEBHOOK_SECRET", "hush" * 4)
+    await telegram.updates.set_webhook({"url": url})
+    await telegram.say(1, "hi")
+    await until(lambda: telegram.updates._error)
+    assert "warn Telegram cannot reach the webhook" in (await complaints())["telegram"]
 
 
 async def test_a_damaged_default_fails(platforms, catalog):
