@@ -206,6 +206,7 @@ function operations.claim()
   local function add(entry, attempt)
     local chat = entry[2][2]
     local waiting, history = key('waiting', chat), key('history', chat)
+    if call('EXISTS', waiting) == 0 then return void_ticket(chat) end  -- evicted
     table.insert(jobs, {entry[1], chat, attempt, call('LRANGE', waiting, 0, -1), call('LRANGE', history, 0, -1)})
   end
   for _, overdue in ipairs(call('XPENDING', TICKETS, GROUP, 'IDLE', input.takeover_ms, '-', '+', input.count)) do
@@ -263,7 +264,9 @@ function operations.outbox()
   local skip, heads = {}, {}
   for _, chat in ipairs(input.skip) do skip[chat] = true end
   for _, chat in ipairs(call('ZRANGE', key('unsent', input.account), 0, #input.skip + input.count)) do
-    if not skip[chat] and #heads < input.count then
+    if call('EXISTS', key('outbox', chat)) == 0 then  -- evicted
+      requeue_outbox(chat)
+    elseif not skip[chat] and #heads < input.count then
       table.insert(heads, {chat, call('LINDEX', key('outbox', chat), 0)})
     end
   end
@@ -308,7 +311,7 @@ function operations.oldest_waiting()
   local heads = {}
   for _, entry in ipairs(call('XRANGE', TICKETS, '-', '+', 'COUNT', input.count)) do
     local chat = entry[2][2]
-    if account_of(chat) == input.account then
+    if account_of(chat) == input.account and call('EXISTS', key('waiting', chat)) == 1 then
       table.insert(heads, {chat, call('LINDEX', key('waiting', chat), 0)})
     end
   end

@@ -361,3 +361,15 @@ async def test_forget_also_takes_the_copies_that_sqlite_leaves_in_unused_space(h
             )
         await store.forget("discord:7")
         assert not any(b"my secret" in file.read_bytes() for file in home.iterdir())
+
+
+async def test_a_queue_that_redis_has_evicted_harms_no_other_chat(redis_server):
+    async with open_store(Settings(redis_url=redis_server.url)) as store:
+        await store.accept([message(1, "lost"), message(2, "kept")])
+        await store.post(message(1, "lost too").reply("", time.time()))
+        with redis.Redis.from_url(redis_server.url) as client:
+            client.delete(f"backchat:waiting:{chat(1)}", f"backchat:outbox:{chat(1)}")
+        assert [m.text for m in await store.oldest_waiting(ACCOUNT, 9)] == ["kept"]
+        await store.commit([answer(job) for job in await store.claim(9)])
+        await converse(store, message(1, "again"))
+        assert (await store.counts())["answered"] == 2
