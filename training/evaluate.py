@@ -16,9 +16,10 @@ from engine.decoding.ranking import log_likelihoods, log_priors, relevance
 from engine.errors import BackchatError
 from engine.model.seq2seq import pad
 from engine.responder import Request, Responder, bare_replies
+from engine.text.dullness import is_dull
 from engine.text.tokenizer import EOS
 from training.dialogues import Dialogue
-from training.diversity import distinct_2, is_dull, top_share
+from training.diversity import distinct_2, top_share
 from training.likelihood import HeldOut
 from training.pairs import Encoder
 

@@ -11,6 +11,7 @@ from engine.decoding.options import Method, Options
 from engine.decoding.ranking import beam_score, log_priors, rank_score
 from engine.decoding.sampling import Candidate, Draw, sample
 from engine.model.seq2seq import pad
+from engine.text.dullness import is_dull
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ def decode(checkpoint: Checkpoint, tasks: Sequence[Task]) -> list[str | None]:
 
     def best(candidates: list[Candidate], method: Method, options: Options) -> Candidate:
         if method == "rank":
-            return max(candidates, key=lambda c: rank_score(c, priors[c.tokens], options))
+            return max(
+                candidates,
+                key=lambda c: rank_score(c, priors[c.tokens], options, is_dull(text(c.tokens))),
+            )
         if method == "beam":
             return max(candidates, key=lambda c: beam_score(c, options))
         return candidates[0]

@@ -18,4 +18,4 @@ class Options(BaseModel):
     candidates: int = Field(default=16, ge=1, le=128)
     beam_width: int = Field(default=5, ge=1, le=64)
     length_penalty: float = Field(default=0.7, ge=0, le=3)
-    prior_weight: float = Field(default=0.6, ge=0, le=1)
+    prior_weight: float = Field(default=0.7, ge=0, le=1)

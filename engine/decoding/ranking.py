@@ -13,7 +13,7 @@ from engine.text.tokenizer import NO_CONTEXT
 
 Tokens = tuple[int, ...]
 _CPU_TOKENS, _GPU_TOKENS = 256, 16_384  # a pass; on a CPU, the logits should stay in its cache
-_REPETITION_PENALTY = 3.0
+_REPETITION_PENALTY, _DULLNESS_PENALTY = 3.0, 1.0
 
 
 def log_likelihoods(
@@ -56,9 +56,15 @@ def beam_score(candidate: Candidate, options: Options) -> float:
     return float(candidate.log_p / len(candidate.tokens) ** options.length_penalty)
 
 
-def rank_score(candidate: Candidate, log_prior: float, options: Options) -> float:
+def rank_score(
+    candidate: Candidate, log_prior: float, options: Options, dull: bool = False
+) -> float:
     """Relevance alone favours odd replies and likelihood alone dull ones, so the two are mixed."""
     weight = options.prior_weight
     mixed = weight * relevance(candidate.log_p, log_prior) + (1 - weight) * candidate.log_p
     per_length = float(mixed / len(candidate.tokens) ** options.length_penalty)
-    return per_length - _REPETITION_PENALTY * repeated_share(candidate.tokens)
+    return (
+        per_length
+        - _REPETITION_PENALTY * repeated_share(candidate.tokens)
+        - _DULLNESS_PENALTY * dull
+    )

@@ -72,3 +72,9 @@ def test_only_a_model_with_a_prior_ranks(starter):
         "rank",
         "sample",
     ]
+
+
+def test_rank_passes_over_a_dull_reply_that_would_narrowly_win():
+    dull, apt = Candidate((5, 6, EOS), -4.0), Candidate((7, 8, EOS), -5.0)
+    scores = [rank_score(dull, -9.0, Options(), dull=flag) for flag in (False, True)]
+    assert scores[0] > rank_score(apt, -9.0, Options()) > scores[1]

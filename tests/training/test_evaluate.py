@@ -10,10 +10,11 @@ from engine.decoding.options import Options
 from engine.model.seq2seq import pad
 from engine.responder import Responder
 from engine.text.blocklist import Blocklist
+from engine.text.dullness import is_dull
 from tests.support import toy
 from tests.support.command import backchat
 from training.dialogues import Dialogue, write_dialogues
-from training.diversity import distinct_2, is_dull, top_share
+from training.diversity import distinct_2, top_share
 from training.evaluate import evaluate
 
 CPU = torch.device("cpu")
