@@ -29,7 +29,10 @@ def standing(
 
 
 async def standings(store: Store, settings: Settings, batch: Sequence[Incoming]) -> list[Standing]:
-    names = [{i.author, i.chat.room, *i.memberships} for i in batch]
+    # A chat also goes by its own id alone, which no other chat or person of its platform has.
+    names = [
+        {i.author, i.chat.room, f"{i.chat.platform}:{i.chat.chat}", *i.memberships} for i in batch
+    ]
     if settings.allow or settings.block:
         formerly = await store.read(FORMERLY, [i.chat.room for i in batch])
         names = [known | {formerly[n] for n in known if n in formerly} for known in names]

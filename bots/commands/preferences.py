@@ -1,10 +1,13 @@
 """/settings."""
 
+import logging
+
 from bots.bot import Bot
 from bots.commands.call import Call, Response
 from bots.rooms import CHOICES
 
 _CHANGES = [f"{name} {value}" for name, values in CHOICES.items() for value in values]
+log = logging.getLogger(__name__)
 
 
 async def changes(_bot: Bot) -> list[str]:
@@ -21,6 +24,7 @@ async def settings(call: Call) -> Response:
         return Response(call.say("settings", **chosen), {c: f"/settings {c}" for c in others})
     name, value = change.split()
     await rooms.choose(room, name, value)
+    log.info("%s ran /settings %r in %s", call.message.author, change, room)
     lines = [call.say(f"chose_{name}_{value}")]
     if name == "trigger" and value != "mention" and call.bot.platform.deafness:
         lines.append(call.say(call.bot.platform.deafness))

@@ -75,7 +75,7 @@ class Runner:
     async def _run(self, command: Command, message: Message) -> None:
         assert command.handler is not None
         call = Call(self._bot, message)
-        if command.right in ("manager", "admin"):
+        if command.right == "admin":
             who, where = message.author, message.chat.room
             log.info("%s ran /%s %r in %s", who, command.name, message.text[:60], where)
         try:

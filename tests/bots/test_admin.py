@@ -31,6 +31,7 @@ async def test_rights_are_checked_and_admin_actions_logged(app, start, caplog):
         assert "memory: member" in await app.run(1, "settings", group=GROUP)
     assert f"{app.author(1)} ran /settings 'memory member' in {app.room(GROUP)}" in caplog.text
     assert f"Refused /default from {app.author(1)}" in caplog.text
+    assert "nonsense" not in caplog.text
 
 
 async def test_a_block_lasts_and_leaves_only_the_commands_about_ones_data(app, start, store):
@@ -87,6 +88,13 @@ async def test_an_allow_list_admits_people_and_chats_and_a_block_beats_it(app, s
         assert app.author(2) in await app.run(2, "id")
         assert "BACKCHAT_BLOCK" in await app.run(ADMIN, "unblock", app.author(3))
     assert (await store.counts())["received"] == 3
+
+
+async def test_a_list_knows_a_chat_without_the_bots_id_too(app, start):
+    platform, _, chat = app.room(GROUP).split(":")
+    async with start(allow=f"{platform}:{chat}"):
+        assert await app.ask(2, "listed", group=GROUP) == "echo: listed"
+        assert await app.ask(2, "elsewhere", group=OTHER) == say("en", "unlisted")
 
 
 async def test_rate_limits_count_as_busy_and_give_one_notice(app, start, store):
