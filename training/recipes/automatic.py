@@ -6,7 +6,7 @@ SMALL_CORPUS = 20_000
 """Pairs below which a model learns more by starting from the starter."""
 _LARGE_CORPUS = 400_000
 _CPU_PAIRS = 300_000  # what two cores get through in about half an hour
-_FEWEST_STEPS = 200
+_FEW_PAIRS, _FEWEST_STEPS = 1000, 200
 
 
 def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
@@ -31,8 +31,8 @@ def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
             else {"weight_decay": 0.5, "dropout": 0.3, "word_dropout": 0.15}
         )
     if fine_tuning:
-        epochs = min(epochs, 5)
-        train = {"rate": 1e-3, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}
+        epochs = min(epochs, 3 if pairs >= _FEW_PAIRS else 8)
+        train = {"rate": 4e-4, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}
     if pairs * epochs < _FEWEST_STEPS * batch:
         batch = max(4, pairs * epochs // _FEWEST_STEPS)
     return {
