@@ -55,6 +55,8 @@ def score(model: str, labelled: Path) -> None:
     rows = map(json.loads, labelled.read_text("utf-8").splitlines())
     labels = {(row["prompt"], row["reply"]): row["sensible"] for row in rows}
     for (language, method), pairs in exchanges(model).items():
+        if missing := [pair for pair in pairs if pair not in labels]:
+            raise SystemExit(f"{len(missing)} replies have no label; judge a new sheet")
         print(f"{language} {method}: {fmean(labels[pair] for pair in pairs):.0%} of {len(pairs)}")
 
 

@@ -21,6 +21,7 @@ SAID = ["I like old westerns the most.", "What about music?"]
         "Well, I like old westerns the most.",
         "我喜欢听音乐。",
         "That is BullShit.",
+        "I am (user 2's name).",
     ],
 )
 def test_unfit_replies_are_refused(text):
