@@ -119,11 +119,9 @@ def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
     pieces = _read_verified(folder / TOKENIZER, manifest.tokenizer_sha256, name)
     try:
         tokenizer = parse_tokenizer(pieces, manifest.text)
-        # Built without storage, so that a manifest cannot ask for more memory than its weights.
-        with torch.device("meta"):
-            model = Seq2Seq(manifest.model, len(tokenizer))
-        state = dequantize(safetensors.torch.load(weights))
-        model.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
+        model = Seq2Seq.of(
+            manifest.model, len(tokenizer), dequantize(safetensors.torch.load(weights))
+        )
     except (RuntimeError, KeyError, ValueError, safetensors.SafetensorError):
         raise damaged(name, "its weights or tokenizer do not fit its manifest") from None
     if not _is_finite(model):

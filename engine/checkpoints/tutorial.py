@@ -79,10 +79,7 @@ def _convert(saved: dict[str, Any]) -> tuple[Seq2Seq, VocabularyTokenizer]:
             weights[f"core.decoder.{n}.rnn.{part}_l0"] = decoder[f"gru.{part}_l{n}"]
     words = [str(saved["voc_dict"]["index2word"][index]) for index in range(_THEIR_SPECIALS, size)]
     tokenizer = VocabularyTokenizer(words, _TEXT)
-    with torch.device("meta"):
-        model = Seq2Seq(config, len(tokenizer))
-    model.load_state_dict({k: v.float().contiguous() for k, v in weights.items()}, assign=True)
-    return model, tokenizer
+    return Seq2Seq.of(config, len(tokenizer), weights), tokenizer
 
 
 def import_tutorial(catalog: Catalog, path: Path, name: str) -> None:

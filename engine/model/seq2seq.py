@@ -1,12 +1,14 @@
 """The one encoder-decoder that serves every recipe."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from engine.model.classic import ClassicCore
 from engine.model.config import ModelConfig
@@ -23,6 +25,13 @@ def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> Tensor:
     return torch.from_numpy(batch)
 
 
+class _SkipNormal(TorchFunctionMode):
+    """Drawing normal values for a tensor with no storage loads torch's compiler: over a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return None if func is nn.init.normal_ else func(*args, **(kwargs or {}))
+
+
 class Seq2Seq(nn.Module):
     def __init__(
         self, config: ModelConfig, vocabulary: int, dropout: float = 0.0, word_dropout: float = 0.0
@@ -37,6 +46,14 @@ class Seq2Seq(nn.Module):
         self.core = (ResidualCore if config.layout == "residual" else ClassicCore)(config, dropout)
         self.output = None if config.tie_output else nn.Linear(config.width, vocabulary, bias=False)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary))
+
+    @classmethod
+    def of(cls, config: ModelConfig, vocabulary: int, weights: dict[str, Tensor]) -> "Seq2Seq":
+        """Built without storage first, so that no config can ask for more memory than `weights`."""
+        with torch.device("meta"), _SkipNormal():
+            model = cls(config, vocabulary)
+        model.load_state_dict({k: v.float().contiguous() for k, v in weights.items()}, assign=True)
+        return model
 
     @property
     def device(self) -> torch.device:

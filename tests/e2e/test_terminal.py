@@ -82,7 +82,10 @@ def test_reply_answers_each_line_as_it_comes_and_locates_a_broken_one(catalog):
     ("arguments", "unwanted"),
     [
         (["--help"], {"torch", "pydantic", "telegram", "discord", "redis"}),
-        (["reply", "--model", "starter"], {"telegram", "discord", "jieba", "redis"}),
+        (
+            ["reply", "--model", "starter"],
+            {"telegram", "discord", "jieba", "redis", "torch._dynamo"},
+        ),
     ],
 )
 def test_commands_load_only_what_they_need(arguments, unwanted):
