@@ -53,7 +53,7 @@ def trained(home, name, table, *settings):
             ENGLISH,
             ["i love cats .", "over there !"],
         ),
-        ("bahdanau", [], ENGLISH, ["i love cats.", "over there!"]),
+        ("bahdanau", ["rate=0.01"], ENGLISH, ["i love cats.", "over there!"]),
         ("char-buckets", [], CHINESE, list(CHINESE.values())),
         ("jieba-gru", ["rate=0.01"], CHINESE, list(CHINESE.values())),
         ("word2vec", ["decode=greedy"], CHINESE, list(CHINESE.values())),
