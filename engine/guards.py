@@ -65,7 +65,7 @@ class Guard:
     def __init__(self, said: Sequence[str], language: Language | None, blocklist: Blocklist):
         """`said` is what it must not say again, and `language` the one to insist on."""
         self._language, self._blocklist = language, blocklist
-        self._said = set(map(_word_pairs, said))
+        self._said = [_word_pairs(text) for text in set(said)]
 
     def _repeats(self, text: str) -> bool:
         pairs = _word_pairs(text)
