@@ -4,7 +4,7 @@ import math
 import os
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,6 +39,11 @@ _KNOWN_LANGUAGE_SHARE = 0.02
 _INHERITED = {"tokenizer", "normalize", "vocabulary", "min_count", "max_count"}
 
 
+def _with_prompts(replies: Sequence[int]) -> list[int]:
+    """The indexes of some replies and of the turns before them, each once."""
+    return sorted({*replies, *(i - 1 for i in replies)})
+
+
 @dataclass
 class Survey:
     """What one pass over the training dialogues tells."""
@@ -52,7 +57,7 @@ class Survey:
         survey, rng, seen = cls(), random.Random(0), 0
         for d in dialogues:
             survey.pairs += len(d.learn)
-            for turn in (d.turns[i] for i in sorted({*d.learn, *(i - 1 for i in d.learn)})):
+            for turn in (d.turns[i] for i in _with_prompts(d.learn)):
                 seen += 1
                 if seen <= _SAMPLE_TURNS:
                     survey.turns.append(turn)
@@ -110,7 +115,7 @@ def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
             for i in dialogue.learn
             if len(turns[i]) < text.reply_tokens and len(turns[i - 1]) < longest
         ]
-        for i in sorted({*fit, *(i - 1 for i in fit)}):
+        for i in _with_prompts(fit):
             counts.update(turns[i])
     return counts
 
@@ -127,15 +132,14 @@ def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -
 @torch.no_grad()
 def _embed(model: Seq2Seq, tokenizer: VocabularyTokenizer, vectors: "Vectors") -> int:
     """Start the embeddings from the vectors; returns how many words have one."""
-    rows = {word: row for row, word in enumerate(vectors.words)}
-    found = {i: rows[word] for i, word in enumerate(tokenizer.words, SPECIALS) if word in rows}
+    found, known = vectors.look_up(tokenizer.words)
     if not found:
         raise BackchatError(
             "No word of the corpus has a vector; --set data.vectors=learn makes some"
         )
-    chosen = torch.from_numpy(vectors.matrix[list(found.values())])
+    chosen = torch.from_numpy(known)
     directions = torch.nn.functional.normalize(chosen - chosen.mean(0), dim=1)
-    model.embedding.weight[list(found)] = (
+    model.embedding.weight[[SPECIALS + place for place in found]] = (
         directions * model.config.width**0.5 / model.embedding_scale
     )
     return len(found)

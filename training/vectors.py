@@ -3,7 +3,7 @@
 import lzma
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,12 @@ class Vectors:
     words: list[str]
     matrix: NDArray[np.float32]
     """One row for each word."""
+
+    def look_up(self, words: Sequence[str]) -> tuple[list[int], NDArray[np.float32]]:
+        """The places in `words` of those that have a vector, and their vectors."""
+        rows = {word: row for row, word in enumerate(self.words)}
+        places = [place for place, word in enumerate(words) if word in rows]
+        return places, self.matrix[[rows[words[place]] for place in places]]
 
 
 @dataclass(frozen=True)

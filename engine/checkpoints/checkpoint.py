@@ -42,6 +42,11 @@ def parse_tokenizer(serialized: bytes, config: TextConfig) -> Tokenizer:
     return VocabularyTokenizer.parse(serialized, config)
 
 
+def storable(model: torch.nn.Module) -> dict[str, Tensor]:
+    """Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses."""
+    return {key: value.cpu().clone() for key, value in model.state_dict().items()}
+
+
 def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Each matrix as int8 with one scale a row: a quarter of the size."""
     packed = dict(weights)
@@ -76,8 +81,7 @@ def publish(
     catalog.check_can_publish(name)
     if not _is_finite(model):
         raise CheckpointError(f"Some of {name!r}'s weights are not numbers; train it again")
-    # Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses.
-    state = {key: value.cpu().clone() for key, value in model.state_dict().items()}
+    state = storable(model)
     weights = safetensors.torch.save(quantize(state) if int8 else state)
     manifest = Manifest(
         **{field: getattr(provenance, field) for field in Provenance.model_fields},

@@ -1,7 +1,6 @@
 """`backchat train`."""
 
 import json
-import math
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +10,7 @@ from typer import Argument, Option
 
 from engine.cli import Device, start
 from engine.errors import BackchatError
+from training.cli.minutes import Minutes, seconds_allowed
 
 if TYPE_CHECKING:
     from training.corpus import Corpus
@@ -39,14 +39,12 @@ def train(
         str | None, Option("--format", help="If it is not recognised.")
     ] = None,
     encoding: Annotated[str | None, Option(help="If it is not recognised.")] = None,
-    minutes: Annotated[float | None, Option(help="Fit the whole run into this time.")] = None,
+    minutes: Minutes = None,
     device: Device = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
 ) -> None:
     """Train a model on dialogues, and publish it as a checkpoint."""
-    if minutes is not None and not minutes > 0:
-        raise BackchatError("--minutes must be more than 0")
-    seconds = 60 * (minutes or math.inf)
+    seconds = seconds_allowed(minutes)
     deadline = time.monotonic() + max(seconds - _CLOSING_SECONDS, 0.8 * seconds)
     settings = start()
     from training.recipes import combine, read_recipe

@@ -1,6 +1,5 @@
 """`backchat writer`."""
 
-import math
 import time
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ from typer import Argument, Option
 
 from engine.cli import Device, start
 from engine.errors import BackchatError
+from training.cli.minutes import Minutes, seconds_allowed
 
 _FOLDER = "writers"
 _SCORING_SECONDS = 8.0
@@ -26,14 +26,12 @@ def train(
     vectors: Annotated[
         Path | None, Option(help="A word2vec file, binary or text, in place of learning vectors.")
     ] = None,
-    minutes: Annotated[float | None, Option(help="Fit the whole run into this time.")] = None,
+    minutes: Minutes = None,
     encoding: Annotated[str | None, Option(help="The novel's encoding, such as gbk.")] = None,
     device: Device = None,
 ) -> None:
     """Train an LSTM to predict each next word's vector in a novel."""
-    if minutes is not None and not minutes > 0:
-        raise BackchatError("--minutes must be more than 0")
-    deadline = time.monotonic() + 60 * (minutes or math.inf) - _SCORING_SECONDS
+    deadline = time.monotonic() + seconds_allowed(minutes) - _SCORING_SECONDS
     settings = start()
     from engine.device import pick_device
     from training.corpora import prose

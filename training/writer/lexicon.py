@@ -15,11 +15,9 @@ def unit_vectors(words: Sequence[str], source: Vectors) -> tuple[Tensor, int]:
     The rest, such as the paragraph break, are random: nearly orthogonal to all others, and so
     easy to predict, though like no other word.
     """
-    rows = {word: row for row, word in enumerate(source.words)}
-    found = [place for place, word in enumerate(words) if word in rows]
-    known = torch.from_numpy(source.matrix[[rows[words[place]] for place in found]])
+    found, known = source.look_up(words)
     # Whitened, because word2vec's vectors crowd into a few directions, where cosines are alike.
-    left, _, right = torch.linalg.svd(normalize(known), full_matrices=False)
+    left, _, right = torch.linalg.svd(normalize(torch.from_numpy(known)), full_matrices=False)
     matrix = torch.randn(len(words), source.matrix.shape[1])
     matrix[found] = left @ right
     return normalize(matrix), len(found)

@@ -8,6 +8,7 @@ import torch
 from pydantic import BaseModel
 
 from engine.checkpoints.catalog import Catalog, check_name
+from engine.checkpoints.checkpoint import storable
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import MANIFEST, WEIGHTS
 from engine.errors import BackchatError
@@ -31,8 +32,7 @@ def check_can_publish(root: Path, name: str) -> None:
 def publish(root: Path, name: str, writer: Writer, scores: dict[str, float]) -> None:
     check_can_publish(root, name)
     manifest = Manifest(format=FORMAT, scores=scores, width=writer.width, words=writer.words)
-    # Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses.
-    state = {key: value.cpu().clone() for key, value in writer.state_dict().items()}
+    state = storable(writer)
     files = {WEIGHTS: safetensors.torch.save(state), MANIFEST: manifest.model_dump_json().encode()}
     try:
         write_atomically(root / name, files)
