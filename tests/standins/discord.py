@@ -37,7 +37,7 @@ class DiscordStandIn(StandIn):
 
     name = "discord"
 
-    def __init__(self, flood_control=False):
+    def __init__(self, flood_control=False, checked=True):
         super().__init__()
         self._ids = itertools.count(payloads.FIRST_ID)
         self._places, self._messages, self._nonces = {}, {}, {}
@@ -57,6 +57,7 @@ class DiscordStandIn(StandIn):
         app.add_routes([web.get(path, self.gateway.serve) for path in ("/gateway", "/resume")])
         self.rest = Rest(app, TOKEN)
         self.rest.flood_control = flood_control
+        self.rest.checked &= checked
         for route in (
             ("GET", "/users/@me", self._log_in),
             ("GET", "/oauth2/applications/@me", self._application),

@@ -41,7 +41,7 @@ class Rest:
         """The body of each request, by operation."""
         self.faults = defaultdict(deque)
         """What happens to an operation's next requests."""
-        self.problems = []
+        self.checked, self.problems = SPEC.exists(), []
         self.flood_control = False
         """Enforces the limit of 50 requests a second."""
         self._times = deque(maxlen=50)
@@ -69,7 +69,7 @@ class Rest:
             if status is None:
                 request.transport.abort()
                 return web.Response()
-            if SPEC.exists() and status < 500:
+            if self.checked and status < 500:
                 problems = request_problems(method, path, body)
                 problems += response_problems(method, path, status, answer)
                 self.problems += [f"{operation}: {problem}" for problem in problems]

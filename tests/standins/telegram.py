@@ -32,12 +32,13 @@ class TelegramStandIn(StandIn):
     """Until `privacy_mode` is set, the bot receives everything that is said in a group.
 
     `flood_control` enforces the limits on sending, which hold a test to one message a second.
-    Leaving the block fails if any traffic departed from the API's description.
+    Leaving the block fails if any traffic departed from the API's description, unless `checked`
+    is off, which is for speed.
     """
 
     name = "telegram"
 
-    def __init__(self, flood_control=False):
+    def __init__(self, flood_control=False, checked=True):
         super().__init__()
         self.updates = Updates()
         self.server = BotApiServer(
@@ -55,6 +56,7 @@ class TelegramStandIn(StandIn):
                 "setMyCommands": self._set_my_commands,
             },
         )
+        self.server.checked &= checked
         self.messages = {}
         """By id. Removing one deletes it from its chat."""
         self.privacy_mode = False

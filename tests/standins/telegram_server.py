@@ -35,7 +35,7 @@ class BotApiServer:
     def __init__(self, token, methods):
         self.token, self._methods = token, methods
         self.calls = defaultdict(list)
-        self.problems = []
+        self.checked, self.problems = telegram_spec.SPEC.exists(), []
         self._faults = defaultdict(deque)
 
     def fail(self, method, *faults):
@@ -78,7 +78,7 @@ class BotApiServer:
         return web.json_response({"ok": True, "result": result})
 
     def _check(self, problems, method, value):
-        if telegram_spec.SPEC.exists():
+        if self.checked:
             self.problems += problems(method, value)
 
     async def _act_out(self, fault, request):

@@ -1,0 +1,36 @@
+"""The real worker, with a responder that echoes. As a program, it stands for `backchat worker`."""
+
+import asyncio
+from collections.abc import Sequence
+
+from engine.checkpoints.checkpoint import Checkpoint
+from engine.lifecycle import stop_signal
+from engine.responder import Answer, Request
+from engine.settings import Settings
+from engine.store import open_store
+from engine.store.base import Store
+from engine.worker import Worker
+
+
+def _echo(checkpoint: Checkpoint, requests: Sequence[Request]) -> list[Answer]:
+    return [Answer(request.turns[-1], "model") for request in requests]
+
+
+async def started_worker(store: Store, settings: Settings) -> Worker:
+    worker = Worker(store, settings)
+    await worker.start()
+    worker.responder.respond = _echo  # type: ignore[method-assign]
+    return worker
+
+
+async def main() -> None:
+    settings = Settings()
+    async with open_store(settings) as store:
+        worker = await started_worker(store, settings)
+        stop = stop_signal()
+        print("ready", flush=True)
+        await worker.run(stop)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
