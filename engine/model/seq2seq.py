@@ -66,20 +66,26 @@ class Seq2Seq(nn.Module):
     def encode(self, source: Tensor) -> State:
         return self.core.encode(self._embed(source), source != PAD)
 
+    @property
+    def output_weight(self) -> Tensor:
+        return (self.embedding if self.output is None else self.output).weight
+
     def logits(self, hidden: Tensor) -> Tensor:
-        weight = (self.embedding if self.output is None else self.output).weight
-        return functional.linear(hidden, weight, self.output_bias).float()
+        return functional.linear(hidden, self.output_weight, self.output_bias).float()
 
     def step(self, token: Tensor, state: State) -> tuple[Tensor, State]:
         """The next token's logits, [B, V], after `token`, [B]."""
         hidden, state = self.core.decode(self._embed(token[:, None]), state)
         return self.logits(hidden[:, 0]), state
 
-    def losses(self, state: State, target: Tensor) -> Tensor:
-        """Each token's negative log-likelihood, [B, T], in one pass; zero at padding."""
+    def read(self, state: State, target: Tensor) -> Tensor:
+        """What predicts each token of `target`, [B, T, H], in one pass."""
         previous = functional.pad(target[:, :-1], (1, 0), value=BOS)
-        hidden, _ = self.core.decode(self._embed(previous), state)
-        return _cross_entropy(self.logits(hidden), target)
+        return self.core.decode(self._embed(previous), state)[0]
+
+    def losses(self, state: State, target: Tensor) -> Tensor:
+        """Each token's negative log-likelihood, [B, T]; zero at padding."""
+        return _cross_entropy(self.logits(self.read(state, target)), target)
 
     def forward(self, source: Tensor, target: Tensor, teacher_forced: bool = True) -> Tensor:
         """The losses. Without teacher forcing, each step reads the model's own guess."""

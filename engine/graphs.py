@@ -1,0 +1,101 @@
+"""CUDA graphs. A recurrent net launches many tiny kernels; a graph launches them all at once."""
+
+import logging
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from engine.device import is_out_of_memory
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_capturing = threading.Lock()  # CUDA allows a process one capture at a time
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """Captures graphs that share their scratch memory, while other threads go on using the GPU."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def record(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
+        """A replay of `work`, and the tensors that it fills. Recording itself computes nothing."""
+        graph = torch.cuda.CUDAGraph()
+        # Not `torch.cuda.graph`, which first waits for the whole device and empties its cache.
+        with _capturing, torch.cuda.stream(self._stream):
+            with torch.inference_mode(False):  # it makes the random state that all graphs share
+                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                return graph.replay, work()
+            finally:
+                graph.capture_end()
+
+
+def recorder_for(device: torch.device) -> Recorder | None:
+    return Recorder(device) if device.type == "cuda" else None
+
+
+class _Graph(NamedTuple):
+    inputs: list[Tensor]
+    replay: Callable[[], None]
+    outputs: Any
+
+
+class Graphs:
+    """Runs functions of tensors: on a GPU, as one graph for each shape of their arguments.
+
+    A function may not read a tensor's value in Python, and whatever it touches besides its
+    arguments must keep its address. Arguments that are not tensors are part of the shape.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._recorder = device, recorder_for(device)
+        self._graphs: dict[Hashable, _Graph] = {}
+        self.fixed_shapes = self._recorder is not None
+        """Whether callers should round their shapes up to a few sizes."""
+
+    def __len__(self) -> int:
+        return len(self._graphs)
+
+    def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Tensors may come from the host. The next run may overwrite those that come back."""
+        if not self.fixed_shapes:
+            return function(*args, **kwargs)
+        leaves, layout = tree_flatten((args, kwargs))
+        key = (function, *((x.shape, x.dtype) if isinstance(x, Tensor) else x for x in leaves))
+        if graph := self._graphs.get(key):
+            for static, given in zip(graph.inputs, _tensors(leaves), strict=True):
+                if static is not given:
+                    static.copy_(given, non_blocking=True)
+            graph.replay()
+            return cast(T, graph.outputs)
+        own = [x.to(self._device, copy=True) if isinstance(x, Tensor) else x for x in leaves]
+        own_args, own_kwargs = tree_unflatten(own, layout)
+
+        def work() -> T:
+            return function(*own_args, **own_kwargs)
+
+        result = work()  # which also lets the libraries set themselves up before the capture
+        self._capture(key, _tensors(own), work)
+        return result
+
+    def _capture(self, key: Hashable, inputs: list[Tensor], work: Callable[[], Any]) -> None:
+        if self._recorder is None:
+            return
+        try:
+            self._graphs[key] = _Graph(inputs, *self._recorder.record(work))
+        except RuntimeError as error:
+            self._recorder = None
+            self._graphs.clear()
+            cause = "out of memory" if is_out_of_memory(error) else str(error).partition("\n")[0]
+            log.warning("Going on without CUDA graphs, which is slower (%s)", cause)
+
+
+def _tensors(leaves: list[Any]) -> list[Tensor]:
+    return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
