@@ -3,7 +3,7 @@
 import io
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import typer
@@ -16,6 +16,7 @@ from engine.extras import missing_extra
 if TYPE_CHECKING:
     from bots.platform import Platform
     from engine.settings import Settings
+    from engine.store.base import Store
 
 app = typer.Typer(
     help="A chat bot that you train and run yourself, in English and Chinese.",
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 app.add_typer(training.cli.app)
 app.add_typer(models, name="models")
+log = logging.getLogger("backchat")
 
 
 def _telegram(settings: "Settings") -> "Platform":
@@ -41,39 +43,51 @@ def _discord(settings: "Settings") -> "Platform":
 
 
 def _serve(
+    command: str,
     settings: "Settings",
-    platforms: Sequence["Platform"],
-    with_worker: bool,
+    platforms: Mapping[str, "Platform"],
     terminal_model: str | None = None,
 ) -> None:
     import asyncio
-    from functools import partial
+    from contextlib import AsyncExitStack
 
     from bots.service import serve
-    from engine.lifecycle import stop_signal, together
+    from engine.lifecycle import race, stop_signal, together
+    from engine.monitoring.monitor import Monitor
     from engine.store import open_store
     from engine.switch import Switchboard
 
+    terminal, with_worker = command == "chat", command not in ("telegram", "discord")
+
     async def run_parts() -> None:
-        async with open_store(settings, temporary=terminal_model is not None) as store:
-            stop = stop_signal()
-            switchboard = Switchboard(store, terminal=terminal_model is not None)
-            parts = [
-                partial(serve, platform, store, switchboard, settings) for platform in platforms
-            ]
+        async with open_store(settings, temporary=terminal) as store, AsyncExitStack() as stack:
+            stop, parts = stop_signal(), []
+            monitor = Monitor(store, settings, stop)
+            monitor.parts = {name: platform.health.state for name, platform in platforms.items()}
+            if with_worker:
+                monitor.parts["worker"] = lambda: "starting"
+            if not terminal:
+                await stack.enter_async_context(monitor.serving(command))
+            await race(_report_risks(store), stop.wait())
             if with_worker:
                 from engine.worker import Worker
 
                 worker = Worker(store, settings)
                 await worker.start(terminal_model)
-                parts.append(partial(worker.run))
+                monitor.parts["worker"] = worker.state
+                parts.append(worker.run(stop))
                 if not platforms:
-                    logging.getLogger("backchat").info(
-                        "The worker is ready on %s", worker.shelf.device
-                    )
-            await together(stop, *(part(stop) for part in parts))
+                    log.info("The worker is ready on %s", worker.shelf.device)
+            switchboard = Switchboard(store, terminal=terminal)
+            parts += [serve(p, store, switchboard, settings, stop) for p in platforms.values()]
+            await together(stop, *parts)
 
     asyncio.run(run_parts())
+
+
+async def _report_risks(store: "Store") -> None:
+    for risk in await store.risks():
+        log.warning("%s", risk)
 
 
 def _over_redis(settings: "Settings") -> "Settings":
@@ -88,9 +102,13 @@ def _over_redis(settings: "Settings") -> "Settings":
 def run() -> None:
     """Serve each platform that has a token, with a worker. With no token, chat in the terminal."""
     settings = start()
-    adapters = [(settings.telegram_token, _telegram), (settings.discord_token, _discord)]
-    if platforms := [adapter(settings) for token, adapter in adapters if token]:
-        _serve(settings, platforms, with_worker=True)
+    platforms = {}
+    if settings.telegram_token:
+        platforms["telegram"] = _telegram(settings)
+    if settings.discord_token:
+        platforms["discord"] = _discord(settings)
+    if platforms:
+        _serve("run", settings, platforms)
     else:
         typer.echo(
             "No BACKCHAT_TELEGRAM_TOKEN or BACKCHAT_DISCORD_TOKEN is set, so the chat is here.",
@@ -106,7 +124,7 @@ def chat(model: Model = None) -> None:
 
     settings = start(quiet=True)
     name = default_model(settings) if model is None else model
-    _serve(terminal_settings(settings), [Console()], with_worker=True, terminal_model=name)
+    _serve("chat", terminal_settings(settings), {"console": Console()}, terminal_model=name)
 
 
 @app.command()
@@ -115,7 +133,7 @@ def telegram() -> None:
     settings = start()
     if not settings.telegram_token:
         raise BackchatError("Set BACKCHAT_TELEGRAM_TOKEN to the token that @BotFather gave you")
-    _serve(_over_redis(settings), [_telegram(settings)], with_worker=False)
+    _serve("telegram", _over_redis(settings), {"telegram": _telegram(settings)})
 
 
 @app.command()
@@ -126,13 +144,13 @@ def discord() -> None:
         raise BackchatError(
             "Set BACKCHAT_DISCORD_TOKEN to the token on the Developer Portal's Bot page"
         )
-    _serve(_over_redis(settings), [_discord(settings)], with_worker=False)
+    _serve("discord", _over_redis(settings), {"discord": _discord(settings)})
 
 
 @app.command()
 def worker() -> None:
     """Run only a worker, over Redis."""
-    _serve(_over_redis(start()), [], with_worker=True)
+    _serve("worker", _over_redis(start()), {})
 
 
 @app.command()
@@ -153,6 +171,15 @@ def doctor() -> None:
     raise typer.Exit(int(asyncio.run(report())))
 
 
+def _fail(reason: str) -> None:
+    from engine.logs import logs_json
+
+    if logs_json():
+        log.error("%s", reason)
+        sys.exit(1)
+    sys.exit(reason)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -160,12 +187,12 @@ def main() -> None:
     try:
         app(prog_name="backchat")
     except BackchatError as error:
-        sys.exit(" ".join(str(error).splitlines()))
+        _fail(" ".join(str(error).splitlines()))
     except ModuleNotFoundError as error:
-        sys.exit(missing_extra(error))
+        _fail(missing_extra(error))
     except Exception:
         # Through the log, whose formatter blanks out tokens and passwords.
-        logging.getLogger("backchat").exception("backchat stopped on an unexpected error")
+        log.exception("backchat stopped on an unexpected error")
         sys.exit(1)
 
 

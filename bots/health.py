@@ -3,6 +3,8 @@
 import time
 from typing import NamedTuple
 
+from engine.monitoring.state import State
+
 
 class Trouble(NamedTuple):
     reason: str
@@ -14,10 +16,16 @@ class Health:
         self.problems: dict[str, str] = {}
         """The parts that are down now, such as the poll or a shard, and why."""
         self.last_trouble: Trouble | None = None
+        self.stage: State = "starting"
 
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def state(self) -> State:
+        # A proxy may route only to what is ready, so an unreached webhook has to count as that.
+        is_down = self.problems.keys() - {"webhook"}
+        return "disconnected" if self.stage == "serving" and is_down else self.stage
 
     def expect(self, part: str) -> None:
         """The part is not up yet, which is no trouble."""

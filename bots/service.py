@@ -13,6 +13,7 @@ from bots.lease import Lease
 from bots.locales import say
 from bots.platform import Platform
 from engine.lifecycle import race
+from engine.monitoring.survey import ACCOUNTS
 from engine.settings import Settings
 from engine.store.base import Store
 from engine.switch import Switchboard
@@ -48,6 +49,7 @@ async def _receive_and_send(bot: Bot, stop: asyncio.Event) -> None:
 
     if bot.platform.deafness and await bot.rooms.need_every_message(bot.account):
         log.warning("%s", say("en", bot.platform.deafness))
+    await bot.store.put(ACCOUNTS, bot.account, bot.account)
     await race(receive_then_drain(), Delivery(bot).run())
 
 
@@ -72,6 +74,8 @@ async def serve(
             lease = Lease(store, account, settings.takeover_seconds)
             connection.push_async_callback(lease.release)
             while not stop.is_set():
+                platform.health.stage = "standby"
                 await race(lease.acquire(), stop.wait())
                 if not stop.is_set():
+                    platform.health.stage = "serving"
                     await race(_receive_and_send(bot, stop), lease.keep())

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import platformdirs
 from pydantic import (
@@ -21,6 +21,7 @@ from engine.env_file import read_env_file
 from engine.errors import BackchatError, first_problem
 
 PREFIX = "BACKCHAT_"
+_GPU_BATCH_SIZE = 256
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Ids = Annotated[frozenset[str], NoDecode]
 Trigger = Literal["mention", "all", "sometimes"]
@@ -34,9 +35,14 @@ class Settings(BaseSettings, Options):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
 
     home: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("backchat"))
+    redis_password: SecretStr | None = None
     redis_url: SecretStr | None = None
     device: str = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(default=None, ge=0, le=65535)
+    stuck_seconds: float = Field(default=60, ge=1)
 
     telegram_token: SecretStr | None = None
     telegram_api_url: str = "https://api.telegram.org"
@@ -74,7 +80,9 @@ class Settings(BaseSettings, Options):
     deadline_seconds: float = Field(default=3600, gt=0)
     takeover_seconds: float = Field(default=15, ge=1, le=3600)
 
-    @field_validator("device", "log_level", "decode", "trigger", "memory", mode="before")
+    @field_validator(
+        "device", "log_level", "log_format", "decode", "trigger", "memory", mode="before"
+    )
     @classmethod
     def _ignore_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
@@ -143,12 +151,14 @@ class Settings(BaseSettings, Options):
 
     @field_validator("redis_url")
     @classmethod
-    def _check_redis_url(cls, value: SecretStr | None) -> SecretStr | None:
+    def _check_redis_url(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         if value and not _is_url(value.get_secret_value(), ("redis", "rediss", "unix")):
             raise ValueError(
                 "use an address such as redis://:password@127.0.0.1:6379/0, "
-                "with any / ? # in the password percent-encoded"
+                "with any / ? # in the password percent-encoded, or in BACKCHAT_REDIS_PASSWORD"
             )
+        if value and (password := reveal(info.data.get("redis_password"))):
+            return SecretStr(_with_password(value.get_secret_value(), password))
         return value
 
     @property
@@ -158,6 +168,11 @@ class Settings(BaseSettings, Options):
     @property
     def models(self) -> Path:
         return self.home / "models"
+
+    def batch_size_on(self, device_type: str) -> int:
+        """Unless one was chosen, a GPU's is larger: there a batch's time hardly grows with it."""
+        chosen = "batch_size" in self.model_fields_set
+        return _GPU_BATCH_SIZE if device_type == "cuda" and not chosen else self.batch_size
 
     def secrets(self) -> list[str]:
         """Texts that must never be shown or logged."""
@@ -196,6 +211,14 @@ def _is_url(value: str, schemes: tuple[str, ...]) -> bool:
     except ValueError:
         return False
     return url.scheme in schemes and bool(located)
+
+
+def _with_password(address: str, password: str) -> str:
+    url = urlsplit(address)
+    if url.password or "password" in parse_qs(url.query):
+        raise ValueError("it holds a password, and BACKCHAT_REDIS_PASSWORD is set; keep only one")
+    login = f"{url.username or ''}:{quote(password, safe='')}"
+    return f"{url.scheme}://{login}@{url.netloc.rpartition('@')[2]}{url.path}?{url.query}"
 
 
 def load_settings(env_file: Path = Path(".env")) -> Settings:

@@ -6,45 +6,66 @@ import math
 import random
 import time
 import traceback
-import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 from engine import policy
 from engine.answers.book import AnswerBook
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint
-from engine.checkpoints.runs import running
 from engine.device import pick_device
 from engine.errors import CheckpointError
-from engine.lifecycle import race
+from engine.lifecycle import all_of, race
 from engine.messages import Job
+from engine.monitoring import metrics
+from engine.monitoring.state import State
+from engine.presence import Presence
 from engine.responder import Request, Responder
 from engine.settings import Settings
 from engine.shelf import Shelf
 from engine.store.base import WORK, Store
-from engine.switch import FINDINGS, PROBE_SECONDS, PROBES, WORKERS, Heartbeat, ModelRef, Switchboard
+from engine.switch import ModelRef, Switchboard
 from engine.text.blocklist import Blocklist
 
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
-_PROBE_POLL_SECONDS = 0.2
-_DRAIN_SECONDS = 10.0
+_QUICK_SECONDS = 1.0  # beside a slower batch, the store's share of the time is nothing
+DRAIN_SECONDS = 10.0
 log = logging.getLogger(__name__)
+
+
+def _is_suspect(job: Job) -> bool:
+    return job.attempt >= policy.CAUTIOUS_ATTEMPT
 
 
 class Worker:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self._id = uuid.uuid4().hex
         self._switchboard = Switchboard(store)
         self.shelf = Shelf(Catalog(settings.models), pick_device(settings.device))
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
+        self._presence = Presence(store, settings, self.shelf)
+        self._batch_size = settings.batch_size_on(self.shelf.device.type)
         self._thread = ThreadPoolExecutor(1, "model")
+        self._batch_seconds = math.inf
+        self._busy_since: list[float] = []
         self._set_aside: list[tuple[float, Job]] = []
         """Jobs whose writers may still be typing, and when to look at each again."""
+
+    def state(self) -> State:
+        """Safe to ask from any thread."""
+        waits = [time.monotonic() - since for since in self._busy_since.copy()]
+        return "stuck" if max(waits, default=0) > self._settings.stuck_seconds else "serving"
+
+    @contextmanager
+    def _awaiting_model(self) -> Iterator[None]:
+        self._busy_since.append(since := time.monotonic())
+        try:
+            yield
+        finally:
+            self._busy_since.remove(since)
 
     async def start(self, first_default: str | None = None) -> None:
         """Load and warm up the default model, so that a bad one is reported before any traffic."""
@@ -60,45 +81,75 @@ class Worker:
             raise CheckpointError(
                 f"{error} (`backchat models use NAME` sets the default)"
             ) from None
-        await self._beat()
+        await self._presence.beat()
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set, then answer one last batch."""
 
         async def overrun() -> None:
             await stop.wait()
-            await asyncio.sleep(_DRAIN_SECONDS)
+            await asyncio.sleep(DRAIN_SECONDS)
 
         try:
             await race(
                 self._work(stop),
-                self._keep_beating(),
-                self._answer_probes(),
+                self._presence.keep_beating(lambda: self.state() != "stuck"),
+                self._presence.answer_probes(),
                 self._store.keep_swept(),
                 overrun(),
             )
         finally:
             self._thread.shutdown(wait=False)
-            with suppress(TimeoutError):  # with the store away, the heartbeat simply runs out
-                await asyncio.wait_for(self._store.put(WORKERS, self._id, None), 1)
+            await self._presence.leave()
 
     async def _work(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
-            await self._hand_back(time.time())
-            if not await self._round(self._settings.burst_seconds):
+            if not (claimed := await self._claim()):
                 pauses = (due - time.time() for due, _ in self._set_aside)
                 await race(self._store.wait(WORK, min([_IDLE_SECONDS, *pauses])), stop.wait())
+            elif self._is_rush(claimed):
+                await self._rush(claimed, stop)
+            else:
+                await self._round(claimed, self._settings.burst_seconds)
         await self._hand_back(math.inf)
-        await self._round(burst_seconds=0)
+        await self._round(await self._claim(), burst_seconds=0)
+
+    def _is_rush(self, claimed: Sequence[Job]) -> bool:
+        """More is waiting, and a second batch in hand can neither fall overdue nor meet a crash."""
+        return (
+            len(claimed) == self._batch_size
+            and self._batch_seconds < min(self._settings.takeover_seconds / 10, _QUICK_SECONDS)
+            and not any(map(_is_suspect, claimed))
+        )
+
+    async def _rush(self, claimed: Sequence[Job], stop: asyncio.Event) -> None:
+        """Two batches take turns, so that the model works on one while the store has the other."""
+        pause = self._settings.burst_seconds
+        last: list[Sequence[Job]] = []
+
+        async def take_turns(batch: Sequence[Job]) -> None:
+            while self._is_rush(batch) and not last and not stop.is_set():
+                await self._round(batch, pause)
+                batch = await self._claim()
+            last.append(batch)
+
+        async def follow() -> None:
+            await take_turns(await self._claim())
+
+        await all_of(take_turns(claimed), follow())
+        for batch in last:
+            await self._round(batch, pause)
+
+    async def _claim(self) -> list[Job]:
+        await self._hand_back(time.time())
+        return await self._store.claim(self._batch_size)
 
     async def _hand_back(self, until: float) -> None:
         if ripe := [job for due, job in self._set_aside if due <= until]:
             self._set_aside = [(due, job) for due, job in self._set_aside if due > until]
             await self._store.reissue(ripe)
 
-    async def _round(self, burst_seconds: float) -> bool:
-        """Claim a batch and deal with it. False if there was none."""
-        claimed = await self._store.claim(self._settings.batch_size)
+    async def _round(self, claimed: Sequence[Job], burst_seconds: float) -> None:
         now, silence = time.time(), self._settings.silence_hours * 3600
         since, jobs = now - self._store.limits.history_seconds, []
         for job in claimed:
@@ -106,23 +157,29 @@ class Worker:
                 self._set_aside.append((now + pause, job))
             else:
                 jobs.append(replace(job, history=policy.remembered(job, since, silence)))
-        await self._handle([job for job in jobs if job.attempt < policy.CAUTIOUS_ATTEMPT])
-        suspects = [job for job in jobs if job.attempt >= policy.CAUTIOUS_ATTEMPT]
+        await self._handle([job for job in jobs if not _is_suspect(job)])
+        suspects = list(filter(_is_suspect, jobs))
         # In a new order each time, so that the culprit does not always stand before the same.
         for job in random.sample(suspects, len(suspects)):
             await self._handle([job])
-        return bool(claimed)
 
     async def _handle(self, jobs: Sequence[Job]) -> None:
+        if not jobs:
+            return
         by_model: dict[ModelRef, list[Job]] = defaultdict(list)
         models = await self._switchboard.serving([job.chat for job in jobs])
+        ended, now = [], time.time()
         for job, model in zip(jobs, models, strict=True):
-            if commit := policy.given_up(job, time.time(), self._settings.deadline_seconds):
-                await self._store.commit([commit])
+            if commit := policy.given_up(job, now, self._settings.deadline_seconds):
+                ended.append(commit)
             else:
                 by_model[model].append(job)
+        if ended:
+            await self._store.commit(ended)
         for model, batch in by_model.items():
-            await self._answer(await self.shelf.get_or_starter(model), batch)
+            with self._awaiting_model():
+                checkpoint = await self.shelf.get_or_starter(model)
+            await self._answer(checkpoint, batch)
 
     async def _answer(self, checkpoint: Checkpoint, jobs: Sequence[Job]) -> None:
         options = self._settings.options
@@ -136,14 +193,25 @@ class Worker:
             for job in jobs
         ]
         loop = asyncio.get_running_loop()
-        texts = await loop.run_in_executor(self._thread, self._respond, checkpoint, requests)
-        now = time.time()
+        with self._awaiting_model():
+            texts = await loop.run_in_executor(self._thread, self._timed, checkpoint, requests)
+        now, latency = time.time(), metrics.ANSWER_LATENCY.labels(checkpoint.name)
+        for job in jobs:
+            latency.observe(max(now - job.messages[0].at, 0))
         await self._store.commit(
             [
                 policy.answered(job, text, now) if text else policy.failed(job, now)
                 for job, text in zip(jobs, texts, strict=True)
             ]
         )
+
+    def _timed(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
+        started = time.monotonic()
+        texts = self._respond(checkpoint, requests)
+        self._batch_seconds = time.monotonic() - started
+        metrics.BATCH_SIZE.labels(checkpoint.name).observe(len(requests))
+        metrics.BATCH_SECONDS.labels(checkpoint.name).observe(self._batch_seconds)
+        return texts
 
     def _respond(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
         """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
@@ -154,30 +222,9 @@ class Worker:
                 # Without the error's own words, which may quote the message.
                 trace = "".join(traceback.format_tb(error.__traceback__))
                 log.error("%s raised %s\n%s", checkpoint.name, type(error).__name__, trace)
+                metrics.MODEL_ERRORS.labels(checkpoint.name).inc()
                 return [None]
         half = len(requests) // 2
         return self._respond(checkpoint, requests[:half]) + self._respond(
             checkpoint, requests[half:]
         )
-
-    async def _beat(self) -> None:
-        names = await asyncio.to_thread(self.shelf.catalog.names)
-        runs = await asyncio.to_thread(running, self._settings.home)
-        beat = Heartbeat(device=str(self.shelf.device), checkpoints=names, training=tuple(runs))
-        seconds = self._settings.takeover_seconds
-        await self._store.put(WORKERS, self._id, beat.model_dump_json(), seconds)
-
-    async def _keep_beating(self) -> None:
-        while True:
-            await asyncio.sleep(min(1.0, self._settings.takeover_seconds / 5))
-            await self._beat()
-
-    async def _answer_probes(self) -> None:
-        answered: set[str] = set()
-        while True:
-            probes = await self._store.read(PROBES)
-            for probe in probes.keys() - answered:
-                finding = (await self.shelf.probe(probes[probe])).model_dump_json()
-                await self._store.put(FINDINGS, f"{probe} {self._id}", finding, PROBE_SECONDS)
-            answered = set(probes)
-            await asyncio.sleep(_PROBE_POLL_SECONDS)

@@ -1,11 +1,13 @@
+import json
 import logging
 import re
 from pathlib import Path
 
 import pytest
+from redis.connection import parse_url
 
 from engine.errors import BackchatError
-from engine.logs import RedactingFormatter
+from engine.logs import JsonFormatter, RedactingFormatter
 from engine.settings import Settings, load_settings
 
 EXAMPLE = Path(__file__).parents[2] / ".env.example"
@@ -43,6 +45,7 @@ def test_the_environment_overrides_the_file(monkeypatch):
         ("BACKCHAT_ADMINS=@hush", "BACKCHAT_ADMINS.*telegram:1234"),
         ("BACKCHAT_REDIS_URL=hush:6379", "BACKCHAT_REDIS_URL.*redis://"),
         ("BACKCHAT_REDIS_URL=redis://:hush/x@localhost", "percent-encoded"),
+        ("BACKCHAT_REDIS_URL=redis://:hush@localhost\nBACKCHAT_REDIS_PASSWORD=hush", "only one"),
         ("BACKCHAT_DISCORD_TOKEN=Bot hush", "BACKCHAT_DISCORD_TOKEN.*token alone"),
         ("BACKCHAT_TELEGRAM_TOKN=hush", "did you mean BACKCHAT_TELEGRAM_TOKEN="),
         ("BACKCHAT_TELEGRAM_TOKEN:hush", "did you mean BACKCHAT_TELEGRAM_TOKEN="),
@@ -72,6 +75,37 @@ def test_secrets_are_blanked_out_of_tracebacks():
     text = RedactingFormatter(settings.secrets()).format(record)
     assert text.count("[secret]") == 3
     assert "hush" not in text
+
+
+def test_a_json_log_line_holds_its_traceback_and_no_secret():
+    settings = Settings(redis_url="redis://localhost", redis_password='hush"\\é')
+    error = ValueError(f'hush"\\é in {settings.redis_url.get_secret_value()}')
+    record = logging.LogRecord("x", logging.ERROR, "", 0, "a\nb", (), (ValueError, error, None))
+    (line,) = JsonFormatter(settings.secrets()).format(record).splitlines()
+    assert json.loads(line)["message"] == "a\nb\nValueError: [secret] in [secret]"
+    assert json.loads(line)["level"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("url", "rest"),
+    [
+        ("redis://[::1]:1/2", {"host": "::1", "port": 1, "db": 2}),
+        ("rediss://me@localhost?ssl_ca_certs=ca", {"username": "me", "ssl_ca_certs": "ca"}),
+        ("unix:///run/redis.sock", {"path": "/run/redis.sock"}),
+    ],
+)
+def test_a_password_of_any_characters_joins_the_address(url, rest):
+    password = "a/b?c#d@e:f%41 $+密"
+    Path(".env").write_text(
+        f"BACKCHAT_REDIS_URL={url}\nBACKCHAT_REDIS_PASSWORD='{password}'", "utf-8"
+    )
+    parsed = parse_url(load_settings().redis_url.get_secret_value())
+    assert parsed.items() >= {"password": password, **rest}.items()
+
+
+def test_the_batch_size_follows_the_device_unless_it_is_set():
+    assert Settings().batch_size_on("cuda") > Settings().batch_size_on("cpu")
+    assert Settings(batch_size=32).batch_size_on("cuda") == 32
 
 
 def test_every_kind_of_secret_is_known():

@@ -110,6 +110,28 @@ async def test_running_out_of_memory_shrinks_the_batch(store, settings):
     }
 
 
+async def test_under_a_backlog_the_model_works_while_the_store_commits(
+    store, settings, monkeypatch
+):
+    monkeypatch.setattr("engine.worker._QUICK_SECONDS", 60)
+    brisk = settings.model_copy(update={"batch_size": 2, "takeover_seconds": 600})
+    batches, commit = [], store.commit
+
+    async def slow_commit(commits):
+        if len(batches) in (2, 3):  # the first batch has shown that the model is quick
+            await until(lambda: len(batches) >= 3)
+        return await commit(commits)
+
+    store.commit = slow_commit
+    await store.accept([message(n, f"Say {COLOURS[n % 6]}") for n in range(9)])
+    async with working(store, brisk, batches.append):
+        replies = await collect(store, 9)
+    assert sorted((int(r.chat.chat), r.text) for r in replies) == [
+        (n, f"Ahoy {COLOURS[n % 6]}") for n in range(9)
+    ]
+    assert sum(map(len, batches)) == 9
+
+
 async def test_a_message_that_crashes_the_model_harms_no_other_chat(store, settings, caplog):
     def crash(batch):
         for request in batch:

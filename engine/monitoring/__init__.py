@@ -1,0 +1,1 @@
+"""Health, readiness and metrics of a long-running process. Free of torch."""

@@ -1,0 +1,115 @@
+"""/healthz, /readyz and /metrics. The pages are rendered on the server's threads."""
+
+import asyncio
+import json
+import logging
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import TypeVar, get_args
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from engine.monitoring.server import Page, listening
+from engine.monitoring.state import State
+from engine.monitoring.survey import survey
+from engine.settings import Settings
+from engine.store.base import Store
+
+T = TypeVar("T")
+_FIRST_PORTS = {"run": 9700, "telegram": 9710, "discord": 9720, "worker": 9730}
+_STORE_SECONDS = 2.0
+_PULSE_SECONDS = 0.25
+log = logging.getLogger(__name__)
+
+
+def _verdict(good: bool, states: dict[str, State]) -> Page:
+    return Page(200 if good else 503, "application/json", json.dumps(states).encode() + b"\n")
+
+
+def _reassure_systemd() -> None:
+    """A unit with WatchdogSec is restarted once these messages stop; see sd_notify(3)."""
+    if path := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.setblocking(False)
+            manager.sendto(b"WATCHDOG=1", f"\0{path[1:]}" if path.startswith("@") else path)
+
+
+class Monitor:
+    def __init__(self, store: Store, settings: Settings, stop: asyncio.Event) -> None:
+        self.parts: dict[str, Callable[[], State]] = {}
+        self._store, self._settings, self._stop = store, settings, stop
+        self._loop, self._last_pulse = asyncio.get_running_loop(), time.monotonic()
+
+    @asynccontextmanager
+    async def serving(self, command: str) -> AsyncIterator[None]:
+        host, port = self._settings.metrics_host, self._settings.metrics_port
+        first = _FIRST_PORTS[command]
+        ports = [port] if port else [*range(first, first + 64), 0]
+        pages = {"/healthz": self._health, "/readyz": self._readiness, "/metrics": self._metrics}
+        with ExitStack() as stack:
+            stack.callback(asyncio.create_task(self._pulse()).cancel)
+            if port != 0:
+                address = stack.enter_context(listening(host, ports, pages))
+                stack.callback(asyncio.create_task(self._announce(address)).cancel)
+            yield
+
+    async def _pulse(self) -> None:
+        while True:
+            self._last_pulse = time.monotonic()
+            if "stuck" not in self._states().values():
+                _reassure_systemd()
+            await asyncio.sleep(_PULSE_SECONDS)
+
+    async def _announce(self, address: str) -> None:
+        """Not at once, so that a start that fails prints only its reason."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(30):
+                while "starting" in self._states().values():  # noqa: ASYNC110
+                    await asyncio.sleep(_PULSE_SECONDS)
+        log.info("/healthz, /readyz and /metrics are at %s", address)
+
+    def _states(self) -> dict[str, State]:
+        own: State = "stopping" if self._stop.is_set() else "serving"
+        if time.monotonic() - self._last_pulse > self._settings.stuck_seconds:
+            own = "stuck"
+        return {"process": own} | {name: state() for name, state in self.parts.items()}
+
+    def _ask_store(self, question: Callable[[Store], Awaitable[T]]) -> T | None:
+        """None if it is away, because a store would wait that out."""
+
+        async def ask() -> T:
+            return await question(self._store)
+
+        answer = asyncio.run_coroutine_threadsafe(ask(), self._loop)
+        try:
+            return answer.result(_STORE_SECONDS)
+        except Exception:
+            answer.cancel()
+            return None
+
+    def _states_with_store(self, answer: object) -> dict[str, State]:
+        return self._states() | {"store": "disconnected" if answer is None else "serving"}
+
+    def _health(self) -> Page:
+        """Without the store, because restarting this process would not bring that back."""
+        states = self._states()
+        return _verdict("stuck" not in states.values(), states)
+
+    def _readiness(self) -> Page:
+        states = self._states_with_store(self._ask_store(lambda store: store.counts()))
+        return _verdict(set(states.values()) == {"serving"}, states)
+
+    def _metrics(self) -> Page:
+        return Page(200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest() + generate_latest(self))
+
+    def collect(self) -> list[Metric]:
+        shared = self._ask_store(survey)
+        states = GaugeMetricFamily("backchat_state", "Each part's state", labels=["part", "state"])
+        for part, current in self._states_with_store(shared).items():
+            for state in get_args(State):
+                states.add_metric([part, state], state == current)
+        return [states, *(shared or ())]
