@@ -1,5 +1,7 @@
 """The textbook layout: stacked recurrent layers, the decoder starting where the encoder ended."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -16,16 +18,16 @@ class ClassicCore(nn.Module):
         super().__init__()
         width, kind = config.width, config.attention
         self.attends_first = kind == "bahdanau"
-        self.sums_ends = config.bridge == "summed"
-        stacked = 2 * width if config.bidirectional else width
+        self.bridge = config.bridge
+        each = width // 2 if config.bridge == "joined" and config.bidirectional else width
+        stacked = 2 * each if config.bidirectional else each
         self.encoder = nn.ModuleList(
-            Reader(config.cell, stacked if n else width, width, config.bidirectional)
+            Reader(config.cell, stacked if n else width, each, config.bidirectional)
             for n in range(config.encoder_layers)
         )
         inputs = [2 * width if self.attends_first else width]
         inputs += [width] * (config.decoder_layers - 1)
-        self._layers = [Recurrent(config.cell, size, width) for size in inputs]
-        self.decoder = nn.ModuleList(self._layers)
+        self.decoder = nn.ModuleList(Recurrent(config.cell, size, width) for size in inputs)
         self.dropout = nn.Dropout(dropout)
         self.attention = None
         if kind != "none":
@@ -36,24 +38,31 @@ class ClassicCore(nn.Module):
                 # At torch's default scale, the gates shrink a signal away within three layers.
                 nn.init.normal_(weight, std=_INPUT_GAIN[config.cell] * weight.shape[1] ** -0.5)
 
+    def _merge(self, directions: list[Tensor]) -> Tensor:
+        if self.bridge == "joined":
+            return torch.cat(directions, -1)
+        return sum(directions[1:], directions[0])
+
     def encode(self, x: Tensor, mask: Tensor) -> State:
         rows, last = torch.arange(len(x), device=x.device), mask.sum(1) - 1
-        ends, depth = [], len(self._layers)
+        layers = cast(list[Recurrent], list(self.decoder))
+        ends, depth, listed = [], len(layers), self.bridge == "listed"
         for reader in self.encoder:
             ahead, *back = reader(self.dropout(x), mask)
             x = torch.cat([ahead, *back], -1)
             finals = [ahead[rows, last], *(output[:, 0] for output in back)]
-            ends += [sum(finals[1:], finals[0])] if self.sums_ends else finals
+            ends += finals if listed else [self._merge(finals)]
         # A decoder that is deeper than the encoder starts its lower layers from the lowest end.
-        ends = ends[:1] * (depth - len(ends)) + (ends[-depth:] if self.sums_ends else ends[:depth])
+        ends = ends[:1] * (depth - len(ends)) + (ends[:depth] if listed else ends[-depth:])
+        states = self._merge([ahead, *back])
         return State(
-            tuple(layer.start(end) for layer, end in zip(self._layers, ends, strict=True)),
-            () if self.attention is None else (self.attention.remember(sum(back, ahead), mask),),
+            tuple(layer.start(end) for layer, end in zip(layers, ends, strict=True)),
+            () if self.attention is None else (self.attention.remember(states, mask),),
         )
 
     def _recur(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         layers = []
-        for layer, before in zip(self._layers, state.layers, strict=True):
+        for layer, before in zip(self.decoder, state.layers, strict=True):
             x, after = layer(self.dropout(x), before)
             layers.append(after)
         return x, State(tuple(layers), state.memories)

@@ -20,9 +20,10 @@ class ModelConfig(BaseModel):
     encoder_layers: int = Field(default=1, ge=1, le=24)
     decoder_layers: int = Field(default=3, ge=1, le=24)
     tie_output: bool = True
-    bridge: Literal["summed", "listed"] = "summed"
-    """How a classic decoder's layers start: from the encoder's top layers, directions summed, or
-    from its final states in torch's order, as in the PyTorch tutorial."""
+    bridge: Literal["summed", "listed", "joined"] = "summed"
+    """How a classic decoder's layers start: from the encoder's top layers, directions summed; from
+    its final states in torch's order, as in the PyTorch tutorial; or from two directions of half
+    the width, side by side, as in OpenNMT."""
 
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:

@@ -33,6 +33,7 @@ CONFIGS = [
     for layout, kinds in ATTENTIONS.items()
     for attention, cell, both in itertools.product(kinds, ["gru", "lstm"], [True, False])
 ]
+CONFIGS.append(ModelConfig(layout="classic", cell="gru", width=16, heads=1, bridge="joined"))
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
