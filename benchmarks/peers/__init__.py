@@ -1,0 +1,1 @@
+"""Runs backchat and its peers side by side, on one model and one workload."""

@@ -1,0 +1,44 @@
+"""The side-by-side benchmark still runs on today's trainer and decoder. No speed is asserted."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.peers.contenders import Contender, Process
+from benchmarks.peers.job import Job
+from benchmarks.peers.race import race
+from tests.support import toy
+from training.dialogues import write_dialogues
+
+ROOT = Path(__file__).parent.parent
+
+
+def benchmark(tmp_path, *options):
+    corpus = tmp_path / "chat.jsonl"
+    write_dialogues(corpus, toy.dialogues("Ahoy", 80))
+    small = ["--width", "16", "--rounds", "2", "--seconds", "0", "--cache", tmp_path]
+    command = [sys.executable, "-m", "benchmarks.peers", corpus, *small, *options]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_we_and_the_plain_loop_train_and_decode_one_model(tmp_path):
+    result = benchmark(tmp_path, "--only", "backchat,plain", "--rows", "train,batch", "--json")
+    assert result.returncode == 0, result.stderr
+    training, decoding = json.loads(result.stdout)["rows"]
+    assert (training["task"], decoding["task"]) == ("train", "decode")
+    for row in training, decoding:
+        ours, plain = row["contenders"].values()
+        assert ours["parameters"] == plain["parameters"]
+        assert len(ours["rates"]) == len(plain["rates"]) == 2
+        assert plain["we_are_faster_by"] == pytest.approx(ours["rate"] / plain["rate"])
+    assert decoding["contenders"]["backchat"]["agreement"] > 0.25  # int8 turns some near-ties
+
+
+def test_a_contender_that_dies_is_reported_with_its_last_words(tmp_path):
+    processes = {"absent": Process(Contender("absent"))}
+    results = race(processes, "train", Job(str(tmp_path)), 1, 0, print)
+    assert "No module named 'benchmarks.peers.absent'" in results["absent"].error
+    assert not results["absent"].rates
