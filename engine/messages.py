@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from engine.text.language import Language
 
@@ -55,7 +55,8 @@ class ChatKey(NamedTuple):
 
 def digest(payload: str) -> str:
     """Stands for the id of a record that cannot be read. Redis's Lua has no other hash."""
-    return hashlib.sha1(payload.encode(), usedforsecurity=False).hexdigest()
+    stored = payload.encode(errors="surrogateescape")
+    return hashlib.sha1(stored, usedforsecurity=False).hexdigest()
 
 
 @lru_cache
@@ -118,7 +119,7 @@ class Message(Envelope):
         return self.model_copy(update={"id": f"{self.id}-{subject}"})
 
     def reply(self, text: str, at: float, covers: int = 0, notice: Notice | None = None) -> "Reply":
-        fields = {**dict(self), "text": text, "at": at, "asked_at": self.at}
+        fields = {**vars(self), "text": text, "at": at, "asked_at": self.at}
         return Reply(**fields, covers=covers, notice=notice)
 
 
@@ -140,6 +141,17 @@ class Exchange(Record):
     said: str
     reply: str
     at: float
+
+
+_HISTORY = TypeAdapter(list[Exchange])
+
+
+def read_history(lines: str) -> list[Exchange]:
+    """One exchange a line. Every job brings a whole history, so that is read in one call."""
+    try:
+        return _HISTORY.validate_json("[" + lines.replace("\n", ",") + "]")
+    except ValidationError:
+        return Exchange.read_all(lines.split("\n"))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The real worker, with a responder that echoes. As a program, it stands for `backchat worker`."""
 
 import asyncio
+import gc
 from collections.abc import Sequence
 
 from engine.checkpoints.checkpoint import Checkpoint
@@ -20,6 +21,8 @@ async def started_worker(store: Store, settings: Settings) -> Worker:
     worker = Worker(store, settings)
     await worker.start()
     worker.responder.respond = _echo  # type: ignore[method-assign]
+    gc.collect()
+    gc.freeze()  # as `backchat` does before it serves
     return worker
 
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
+from engine.policy import CAUTIOUS_ATTEMPT
 from engine.settings import Settings
 from engine.store.base import Limits, Store
 
@@ -19,6 +20,8 @@ async def open_store(settings: Settings, temporary: bool = False) -> AsyncIterat
         history_exchanges=settings.history_exchanges,
         history_seconds=settings.history_days * 86400,
         takeover_seconds=settings.takeover_seconds,
+        queue_seconds=max(settings.history_days * 86400, settings.deadline_seconds),
+        lone_attempt=CAUTIOUS_ATTEMPT,
     )
     store: Store
     if settings.redis_url and not temporary:

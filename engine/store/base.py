@@ -6,11 +6,10 @@ unknown; once open, a store waits out an outage instead of raising.
 """
 
 import asyncio
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply
@@ -22,8 +21,6 @@ SEEN_SECONDS = 25 * 3600  # Telegram offers an unconfirmed update again for 24 h
 _SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]
-T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,15 @@ class Limits:
     history_exchanges: int
     history_seconds: float
     takeover_seconds: float
+    queue_seconds: float
+    """How long a message or a reply is kept when no worker or bot comes for it."""
+    lone_attempt: int
+    """From this attempt on, jobs are claimed one at a time, so a crash counts against one."""
+
+    @property
+    def bot_crowded(self) -> int:
+        """The last tenth of an account's queue is kept for chats that hold nothing."""
+        return self.bot_queue - self.bot_queue // 10
 
     @property
     def chat_posts(self) -> int:
@@ -131,7 +137,7 @@ class Store(ABC):
 
     @abstractmethod
     async def sweep(self) -> None:
-        """Delete what has outlived its time."""
+        """Delete what has outlived its time, and mend what a loss of data has left wrong."""
 
     @abstractmethod
     async def counts(self) -> dict[str, int]:
@@ -178,18 +184,3 @@ class Store(ABC):
 def check_format(found: int, where: str) -> None:
     if found > FORMAT:
         raise BackchatError(f"{where} holds data of a newer backchat; upgrade to use it")
-
-
-async def outlast(call: Callable[[], Awaitable[T]], is_outage: Callable[[Exception], bool]) -> T:
-    """Repeat `call` until the store is back."""
-    pause = 0.0
-    while True:
-        try:
-            return await call()
-        except Exception as error:
-            if not is_outage(error):
-                raise
-            if not pause:
-                log.warning("The store is unavailable (%s); waiting for it", error)
-        pause = min(2 * pause + 0.05, 2.0)
-        await asyncio.sleep(pause)

@@ -1,4 +1,4 @@
-"""The store on Redis, for several processes or hosts. `redis.lua` holds the operations."""
+"""The store on Redis, for several processes or hosts. The `.lua` files hold the operations."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -9,19 +9,12 @@ from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 
 from engine.errors import BackchatError
-from engine.messages import ChatKey, Commit, Exchange, Job, Message, Outcome, Reply
-from engine.store.base import (
-    FORMAT,
-    SEEN_SECONDS,
-    Depth,
-    Limits,
-    Store,
-    Verdict,
-    check_format,
-    outlast,
-)
+from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply, read_history
+from engine.store.base import FORMAT, SEEN_SECONDS, Depth, Limits, Store, Verdict, check_format
+from engine.store.outages import Outages
 
-_SCRIPT = Path(__file__).with_suffix(".lua")
+_SCRIPTS = ("redis.lua", "redis_queue.lua", "redis_upkeep.lua", "redis_state.lua")
+_DISPATCH = b"return finish(operations[ARGV[1]]())"
 _SOCKET_SECONDS = 5.0
 _LONGEST_WAIT = 2.0  # the socket's time limit applies to blocking reads too
 
@@ -41,12 +34,18 @@ class RedisStore(Store):
         super().__init__(limits)
         try:
             pool = BlockingConnectionPool.from_url(
-                url, protocol=2, decode_responses=True, socket_timeout=_SOCKET_SECONDS
+                url,
+                protocol=2,
+                decode_responses=True,
+                encoding_errors="surrogateescape",  # or one damaged record would fail its batch
+                socket_timeout=_SOCKET_SECONDS,
             )
         except ValueError:
             raise BackchatError("Correct the options after the ? in BACKCHAT_REDIS_URL") from None
         self._redis = Redis.from_pool(pool)
-        self._script = self._redis.register_script(_SCRIPT.read_bytes())
+        parts = (Path(__file__).with_name(name).read_bytes() for name in _SCRIPTS)
+        self._script = self._redis.register_script(b"\n".join([*parts, _DISPATCH]))
+        self._outlast = Outages(_is_outage).outlast
 
     async def open(self) -> None:
         try:
@@ -69,7 +68,7 @@ class RedisStore(Store):
         await self._redis.aclose()
 
     async def risks(self) -> list[str]:
-        info = await outlast(self._redis.info, _is_outage)
+        info = await self._outlast(self._redis.info)
         found = []
         if not info.get("aof_enabled"):
             found.append('A crash of Redis would lose messages; set "appendonly yes" in redis.conf')
@@ -81,7 +80,7 @@ class RedisStore(Store):
 
     async def _run(self, operation: str, **arguments: object) -> Any:
         payload = json.dumps(arguments, ensure_ascii=False)
-        return await outlast(lambda: self._script(args=[operation, payload]), _is_outage)
+        return await self._outlast(lambda: self._script(args=[operation, payload]))
 
     async def accept(
         self, messages: Sequence[Message], refused: Collection[int] = ()
@@ -100,6 +99,7 @@ class RedisStore(Store):
             ],
             chat_limit=self.limits.chat_queue,
             bot_limit=self.limits.bot_queue,
+            crowded=self.limits.bot_crowded,
             seen_seconds=SEEN_SECONDS,
         )
         return verdicts
@@ -111,10 +111,10 @@ class RedisStore(Store):
                 ticket,
                 attempt,
                 [Message.stored(chat, message) for message in messages],
-                Exchange.read_all(history),
+                read_history(history),
             )
             for ticket, chat, attempt, messages, history in await self._run(
-                "claim", count=count, takeover_ms=takeover_ms
+                "claim", count=count, takeover_ms=takeover_ms, lone=self.limits.lone_attempt
             )
         ]
 
@@ -129,6 +129,7 @@ class RedisStore(Store):
                 "consumed": c.consumed,
                 "outcome": c.outcome,
                 "exchange": c.exchange and c.exchange.model_dump_json(),
+                "at": c.exchange and repr(c.exchange.at),
                 "replaces": c.replaces and c.replaces.model_dump_json(),
                 "reply": c.reply.model_dump_json(),
             }
@@ -145,6 +146,7 @@ class RedisStore(Store):
             reply=reply.model_dump_json(),
             chat_limit=self.limits.chat_posts,
             bot_limit=self.limits.bot_posts,
+            crowded=self.limits.bot_posts,
             seen_seconds=SEEN_SECONDS,
         )
 
@@ -184,6 +186,12 @@ class RedisStore(Store):
     async def sweep(self) -> None:
         while await self._run("sweep", history_seconds=self.limits.history_seconds):
             pass
+        after, accounts = "", set[str]()
+        while chats := await self._run("tend", after=after, seconds=self.limits.queue_seconds):
+            after = chats[-1]
+            accounts.update(":".join(chat.split(":")[:2]) for chat in chats)
+        for account in accounts:
+            await self._run("recount", account=account)
 
     async def counts(self) -> dict[str, int]:
         flat = await self._run("counts")
@@ -191,7 +199,7 @@ class RedisStore(Store):
 
     async def wait(self, bell: str, seconds: float) -> None:
         seconds = min(max(seconds, 0.01), _LONGEST_WAIT)  # to BLPOP, zero means for ever
-        await outlast(lambda: self._redis.blpop([f"backchat:bell:{bell}"], seconds), _is_outage)
+        await self._outlast(lambda: self._redis.blpop([f"backchat:bell:{bell}"], seconds))
 
     async def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         return dict(await self._run("read", table=table, keys=keys))

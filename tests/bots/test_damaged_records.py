@@ -14,8 +14,11 @@ from tests.bots.test_core import Paper, said
 from tests.support.running import serving, working
 
 SECRET = "words-for-no-log"
+LISTS = ("waiting", "history", "outbox")
 pytestmark = pytest.mark.parametrize(
-    "damage", [f'{{"text": "{SECRET}', f'{{"name": ["{SECRET}"]}}']
+    "damage",
+    [f'{{"text": "{SECRET}', f'{{"name": ["{SECRET}"]}}', f'{{"text": "\udcff\n{SECRET}"}}'],
+    ids=["cut short", "another shape", "not UTF-8"],
 )
 
 
@@ -25,13 +28,20 @@ def settings(request, catalog):
     return Settings(redis_url=url, decode="greedy", device="cpu", burst_seconds=0, pacing=False)
 
 
-def overwrite(settings, table, chat, payload):
+def overwrite(settings, chat, damage):
+    """The chat's first record in each list, and every entry of shared state."""
+    stored = damage.encode(errors="surrogateescape")
     if settings.redis_url:
         with redis.Redis.from_url(settings.redis_url.get_secret_value()) as client:
-            client.lset(f"backchat:{table}:{chat}", 0, payload)
+            for table in LISTS:
+                client.lset(f"backchat:{table}:{chat}", 0, stored)
+            for table in client.keys("backchat:table:*"):
+                client.hset(table, mapping=dict.fromkeys(client.hkeys(table), b"0 " + stored))
     else:
         with closing(sqlite3.connect(settings.home / "backchat.db")) as db, db:
-            db.execute(f"UPDATE {table} SET payload = ?", [payload])
+            for table in LISTS:
+                db.execute(f"UPDATE {table} SET payload = CAST(? AS TEXT)", [stored])
+            db.execute("UPDATE state SET value = CAST(? AS TEXT)", [stored])
 
 
 async def test_a_chat_goes_on_after_its_damaged_records(store, settings, damage, caplog):
@@ -43,17 +53,16 @@ async def test_a_chat_goes_on_after_its_damaged_records(store, settings, damage,
     (job,) = await store.claim(1)
     exchange = Exchange(author=first.author, said="a", reply="a", at=now)
     await store.commit([Commit(job.ticket, 1, first.reply("a", now, covers=1), exchange)])
-    for table in ("waiting", "history", "outbox"):
-        overwrite(settings, table, chat, damage)
     for table, key in (
         ("workers", "other"),
         ("orders:paper:1", "old"),
         ("pins", chat.room),
         ("preferences", f"{chat.room} language"),
     ):
-        await store.put(table, key, damage)
+        await store.put(table, key, "whole")
+    overwrite(settings, chat, damage)
 
-    async with serving(paper, store, settings, worker=None), working(store, settings):
+    async with working(store, settings), serving(paper, store, settings, worker=None):
         paper.incoming.put_nowait([said("Say red")])
         assert await paper.texts(2) == [say("en", "expired"), "Ahoy red"]
         paper.incoming.put_nowait([said("/forget")])

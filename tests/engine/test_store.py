@@ -1,6 +1,7 @@
 """The contract that both stores keep."""
 
 import asyncio
+import logging
 import random
 import sqlite3
 import stat
@@ -16,6 +17,7 @@ from engine.messages import ChatKey, Commit, Exchange, Message
 from engine.settings import Settings
 from engine.store import open_store
 from engine.store.base import WORK
+from tests.support.running import until
 
 ACCOUNT = "discord:1"
 
@@ -373,3 +375,98 @@ async def test_a_queue_that_redis_has_evicted_harms_no_other_chat(redis_server):
         await store.commit([answer(job) for job in await store.claim(9)])
         await converse(store, message(1, "again"))
         assert (await store.counts())["answered"] == 2
+
+
+def lose(redis_server, pattern):
+    with redis.Redis.from_url(redis_server.url) as client:
+        assert client.delete(*client.keys(f"backchat:{pattern}"))
+
+
+async def test_queues_that_redis_has_lost_do_not_keep_the_bot_busy(redis_server):
+    async with open_store(Settings(redis_url=redis_server.url, bot_queue=4)) as store:
+        await store.accept([message(n, "lost") for n in range(4)])
+        await store.commit([answer(job) for job in await store.claim(2)])
+        lose(redis_server, "waiting:*")
+        lose(redis_server, "outbox:*")
+        assert await store.accept([message(9, "a")]) == ["accepted"]
+        assert await store.depth(ACCOUNT) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("lost", "depth", "answers"),
+    [
+        ("waiting:*", (0, 1), ["re a"]),
+        ("outbox:*", (1, 0), ["re b"]),
+        *(
+            (key, (1, 1), ["re a", "re b"])
+            for key in ("tickets", "ticket-of", "unsent:*", "held:*")
+        ),
+    ],
+)
+async def test_the_sweep_mends_what_a_lost_key_has_left_wrong(redis_server, lost, depth, answers):
+    async with open_store(Settings(redis_url=redis_server.url)) as store:
+        await store.accept([message(1, "a"), message(2, "b")])
+        await store.commit([answer(job) for job in await store.claim(1)])
+        lose(redis_server, lost)
+        await store.sweep()
+        assert await store.depth(ACCOUNT) == depth
+        await store.commit([answer(job) for job in await store.claim(9)])
+        assert [reply.text for reply in await send_all(store)] == answers
+        assert (await store.depth(ACCOUNT), await store.claim(9)) == ((0, 0), [])
+
+
+async def test_an_outage_is_logged_once_and_so_is_its_end(redis_server, caplog):
+    caplog.set_level(logging.INFO, "engine.store")
+    async with open_store(Settings(redis_url=redis_server.url)) as store:
+        for _ in range(2):
+            redis_server.kill()
+            cancelled, *calls = (asyncio.create_task(store.counts()) for _ in range(7))
+            await until(lambda: len(caplog.records) % 2)
+            await asyncio.sleep(0.1)
+            cancelled.cancel()
+            redis_server.start()
+            await asyncio.gather(*calls)
+    assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"] * 2
+
+
+async def test_the_sweep_deletes_what_no_worker_or_bot_has_come_for(store):
+    long_ago = time.time() - 8 * 86400
+    await store.accept([message(1, "unsent")])
+    await store.commit([answer(job, at=long_ago) for job in await store.claim(1)])
+    await store.accept([message(2, "old").model_copy(update={"at": long_ago}), message(2, "new")])
+    (stale,) = await store.claim(1)
+
+    await store.sweep()
+
+    assert await store.counts() == {"received": 3, "expired": 1, "undeliverable": 1}
+    assert await store.depth(ACCOUNT) == (1, 0)
+    assert await store.commit([answer(stale)]) == [False]
+    assert [m.text for job in await store.claim(9) for m in job.messages] == ["new"]
+
+
+async def test_many_flooding_chats_leave_room_for_a_quiet_one(store):
+    await store.accept([message(where, text) for text in "abcd" for where in range(10)])
+    assert await store.depth(ACCOUNT) == (27, 0)
+    assert await store.accept([message(0, "e"), message(99, "quiet")]) == ["busy", "accepted"]
+
+
+async def test_jobs_that_may_have_killed_workers_are_claimed_one_at_a_time(store):
+    await store.accept([message(n, "a") for n in range(3)])
+    make_overdue(store)
+    assert [[job.attempt for job in await store.claim(9)] for _ in "ab"] == [[1] * 3, [2] * 3]
+    await store.accept([message(3, "a")])
+    culprit, fresh = await store.claim(9)
+    assert (culprit.attempt, fresh.attempt) == (3, 1)
+    await store.commit([answer(culprit), answer(fresh)])
+    assert [job.attempt for job in await store.claim(9)] == [3]
+
+
+async def test_the_largest_batch_goes_through_whole(store):
+    store.limits = replace(store.limits, bot_queue=9999)
+    await store.accept([message(n, "a", f"discord:{n}") for n in range(1024)])
+    assert await store.commit([answer(job) for job in await store.claim(1024)]) == [True] * 1024
+    await store.sweep()
+    assert await store.depth(ACCOUNT) == (0, 1024)
+    assert len(await send_all(store)) == 1024
+    await store.put("t", "8999", "last")
+    assert await store.read("t", list(map(str, range(9000)))) == {"8999": "last"}

@@ -1,0 +1,138 @@
+-- Erasing, moving, sweeping and mending.
+
+local LISTS = {'waiting', 'history', 'outbox'}
+local SLICE = 200  -- chats in one call of a long task, so as not to block Redis
+
+local function chats_in(scope)  -- a semicolon sorts right after a colon
+  return call('ZRANGEBYLEX', key('in-use'), '[' .. scope .. ':', '(' .. scope .. ';')
+end
+
+local function index_history(chat)
+  local first = call('LINDEX', key('history', chat), 0)
+  if first then
+    call('ZADD', key('oldest'), decode(first).at, chat)
+  else
+    call('ZREM', key('oldest'), chat)
+  end
+end
+
+local function remove_where(list, matches)
+  local removed = {}
+  for _, payload in ipairs(call('LRANGE', list, 0, -1)) do
+    local record = decode(payload)
+    if matches(record) then
+      call('LREM', list, 1, payload)
+      table.insert(removed, record)
+    end
+  end
+  return removed
+end
+
+local function reindex(chat)
+  index_history(chat)
+  index_use(chat)
+  requeue_outbox(chat)
+  issue_ticket(chat)
+end
+
+local function everything() return true end
+
+local function remove_queued(chat, is_message, is_reply, message_outcome, reply_outcome)
+  local messages = remove_where(key('waiting', chat), is_message)
+  local replies = remove_where(key('outbox', chat), is_reply)
+  count(message_outcome, #messages)
+  for _, reply in ipairs(replies) do count(reply_outcome, reply.covers) end
+  hold(chat, 'waiting', -#messages)
+  hold(chat, 'unsent', -#replies)
+  return #messages
+end
+
+local function erase(chat, matches)
+  void_ticket(chat)
+  remove_where(key('history', chat), matches)
+  remove_queued(chat, matches, function(r) return r.covers > 0 and matches(r) end, 'erased', 'erased')
+  reindex(chat)
+end
+
+function operations.reset() erase(input.chat, everything) end
+
+function operations.clear()
+  for _, chat in ipairs(chats_in(input.scope)) do erase(chat, everything) end
+end
+
+function operations.move()
+  for _, old in ipairs(chats_in(input.old)) do
+    local new = input.new .. old:sub(#input.old + 1)
+    void_ticket(old)
+    void_ticket(new)
+    for _, list in ipairs(LISTS) do
+      for _ = 1, call('LLEN', key(list, old)) do
+        note_author(new, decode(call('RPOPLPUSH', key(list, old), key(list, new))).author)
+      end
+    end
+    reindex(old)
+    reindex(new)
+  end
+end
+
+function operations.forget()
+  for _, chat in ipairs(call('SMEMBERS', key('chats', input.author))) do
+    erase(chat, function(record) return record.author == input.author end)
+  end
+  call('DEL', key('chats', input.author))
+  call('ZREM', key('authors'), input.author)
+end
+
+local function holds_words_of(chat, author)
+  for _, list in ipairs(LISTS) do
+    for _, payload in ipairs(call('LRANGE', key(list, chat), 0, -1)) do
+      if decode(payload).author == author then return true end
+    end
+  end
+end
+
+-- Deletes old history. Returns 1 while there may be more.
+function operations.sweep()
+  local before = now - input.history_seconds
+  local chats = call('ZRANGEBYSCORE', key('oldest'), '-inf', before, 'LIMIT', 0, SLICE)
+  for _, chat in ipairs(chats) do
+    remove_where(key('history', chat), function(exchange) return exchange.at <= before + 0.001 end)
+    index_history(chat)
+    index_use(chat)
+  end
+  local authors = call('ZRANGEBYSCORE', key('authors'), '-inf', before, 'LIMIT', 0, SLICE)
+  for _, author in ipairs(authors) do
+    for _, chat in ipairs(call('SMEMBERS', key('chats', author))) do
+      if not holds_words_of(chat, author) then call('SREM', key('chats', author), chat) end
+    end
+    if call('EXISTS', key('chats', author)) == 1 then
+      call('ZADD', key('authors'), before + 3600, author)
+    else
+      call('ZREM', key('authors'), author)
+    end
+  end
+  return #chats == SLICE or #authors == SLICE
+end
+
+-- Deletes what nobody has come for, and gives a chat the ticket or the turn that Redis has lost.
+-- Returns the chats that it has looked at.
+function operations.tend()
+  local function is_abandoned(record) return record.at > 0 and record.at <= now - input.seconds end
+  local chats = call('ZRANGEBYLEX', key('in-use'), '(' .. input.after, '+', 'LIMIT', 0, SLICE)
+  ensure_group()
+  for _, chat in ipairs(chats) do
+    if call('EXISTS', key('waiting', chat), key('outbox', chat)) > 0 then
+      local expired = remove_queued(chat, is_abandoned, is_abandoned, 'expired', 'undeliverable')
+      local ticket = call('HGET', key('ticket-of'), chat)
+      if ticket and (expired > 0 or #call('XRANGE', TICKETS, ticket, ticket) == 0) then void_ticket(chat) end
+      issue_ticket(chat)
+      if call('EXISTS', key('outbox', chat)) == 1 then
+        call('ZADD', key('unsent', account_of(chat)), 'NX', now, chat)
+      end
+      index_use(chat)
+    end
+  end
+  return chats
+end
+
+function operations.recount() recount(input.account) end
