@@ -1,15 +1,18 @@
 """Sets up python-telegram-bot, and puts its errors into words that are safe to log."""
 
+import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
+from http import HTTPStatus
 from typing import Any, cast
 
+import httpx
 from telegram import Bot, Update
 from telegram.error import RetryAfter, TelegramError
-from telegram.request import HTTPXRequest
+from telegram.request import BaseRequest, HTTPXRequest
 
 from engine.errors import BackchatError
 from engine.settings import Settings, reveal
@@ -19,35 +22,74 @@ WRONG_TOKEN = (
     "Telegram does not accept BACKCHAT_TELEGRAM_TOKEN; "
     "send /token to @BotFather and copy the whole token again"
 )
+INVALID_ANSWER = "Invalid server response"
 log = logging.getLogger(__name__)
 
 
-class _Connections(HTTPXRequest):
+class _Connections(BaseRequest):
+    """A pool of clients with one connection each.
+
+    One client's own pool looks at all of its connections for each waiting request, which with
+    32 sends in flight costs more than the sends do.
+    """
+
+    def __init__(self, timeout: float, proxy: str | None) -> None:
+        shared = {"verify": httpx.create_ssl_context()}
+        self._clients = [
+            HTTPXRequest(1, timeout, timeout, timeout, timeout, proxy=proxy, httpx_kwargs=shared)
+            for _ in range(_CONNECTIONS)
+        ]
+        self._idle, self._free = self._clients.copy(), asyncio.Semaphore(_CONNECTIONS)
+
+    @property
+    def read_timeout(self) -> float | None:
+        return self._clients[0].read_timeout
+
+    async def initialize(self) -> None:
+        """Each client connects when it is first used."""
+
+    async def shutdown(self) -> None:
+        for client in self._clients:
+            await client.shutdown()
+
+    async def do_request(self, *args: Any, **kwargs: Any) -> tuple[int, bytes]:
+        async with self._free:
+            client = self._idle.pop()  # the last one used, whose connection is still open
+            try:
+                status, payload = await client.do_request(*args, **kwargs)
+            finally:
+                self._idle.append(client)
+        # The library goes by the status alone, and a relay may give 200 to every answer.
+        if status < HTTPStatus.MULTIPLE_CHOICES:
+            match self.parse_json_payload(payload):
+                case {"ok": False, "error_code": int(code)} if code >= HTTPStatus.BAD_REQUEST:
+                    status = code
+                case {"ok": False}:
+                    status = HTTPStatus.BAD_GATEWAY
+        return status, payload
+
     @staticmethod
     def parse_json_payload(payload: bytes) -> dict[str, Any]:
-        answer = HTTPXRequest.parse_json_payload(payload)
+        answer = BaseRequest.parse_json_payload(payload)
         match answer:
-            case {"ok": True, "result": [{"update_id": _}, *_] as updates}:
-                return {**answer, "result": [readable(update) for update in updates]}
             case {"ok": True, "result": {"message_id": _}}:
                 # Nothing needs it, and if the library could not read it, it would be sent again.
                 return {**answer, "result": True}
-            case {"ok": _}:
+            case {"ok": True, "result": _} | {"ok": False}:
                 return answer
-        raise TelegramError("Invalid server response")
+        raise TelegramError(INVALID_ANSWER)
 
 
-def readable(update: dict[str, Any]) -> dict[str, Any]:
+def read_update(data: dict[str, Any], bot: Bot) -> Update:
     """The update, or only its id if the library cannot read it, as when the API has moved on.
 
     Otherwise it would fail its whole batch at every poll, and hold up all chats for a day.
     """
     try:
-        Update.de_json(update)
+        return Update.de_json(data, bot)
     except Exception as error:
         note_skipped(error)
-        return {"update_id": update["update_id"]}
-    return update
+        return Update(data["update_id"])
 
 
 def note_skipped(error: Exception) -> None:
@@ -67,7 +109,7 @@ async def open_bot(
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     os.environ["PTB_TIMEDELTA"] = "1"  # without it, every 429 comes with a deprecation warning
     try:
-        connections = _Connections(_CONNECTIONS, timeout, timeout, timeout, timeout, proxy=proxy)
+        connections = _Connections(timeout, proxy)
     except (RuntimeError, ValueError):
         raise BackchatError(
             "Telegram cannot be reached through the proxy in ALL_PROXY or HTTPS_PROXY; "

@@ -11,7 +11,7 @@ from telegram import Bot, Update
 from telegram.error import BadRequest
 
 from bots.health import Health
-from bots.telegram.client import readable
+from bots.telegram.client import read_update
 from bots.telegram.retry import Retry
 from bots.telegram.updates import WANTED
 from engine.errors import BackchatError
@@ -63,7 +63,7 @@ class Webhook:
         if not (given.isascii() and hmac.compare_digest(given, self._secret)):
             raise web.HTTPForbidden
         try:
-            update = Update.de_json(readable(await request.json()), self._bot)
+            update = read_update(await request.json(), self._bot)
         except (ValueError, KeyError, TypeError):
             raise web.HTTPBadRequest from None
         stored = asyncio.Event()

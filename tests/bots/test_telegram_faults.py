@@ -225,6 +225,17 @@ async def test_a_send_that_was_taken_is_not_repeated_for_its_odd_receipt(standin
     assert len(standin.server.calls["sendMessage"]) == 2
 
 
+async def test_a_relay_that_gives_200_to_refusals_is_outlasted(standin, store, caplog):
+    bodies = [{"ok": False}, {"ok": True}, Refusal(500, "Internal Server Error").body]
+    for method in ("getMe", "getUpdates"):
+        standin.server.fail(method, *map(web.json_response, bodies))
+    standin.server.fail("getUpdates", result(True), result([{"no": "id"}]))
+    standin.server.fail("setMyCommands", web.json_response({"ok": False, "error_code": "?"}))
+    async with running(standin, store):
+        await assert_answered(standin)
+    assert len(lines(caplog, logging.WARNING)) == 3  # the login, the menu and the poll
+
+
 async def test_a_groups_admin_is_known_by_status_alone(standin, store):
     older = {"status": "administrator", "user": person(1)}
     standin.server.fail("getChatMember", result(older), result(True))
@@ -244,6 +255,9 @@ async def test_failed_sends_are_told_apart(standin):
         (Refusal(400, "Bad Request: TOPIC_CLOSED"), Undeliverable, None),
         (Refusal(403, "Forbidden: bot was kicked from the supergroup chat"), Undeliverable, None),
         (migrated, SendElsewhere, None),
+        (web.json_response(too_many_requests(7).body), SendLater, 7),
+        (web.json_response(Refusal(403, "Forbidden").body), Undeliverable, None),
+        (web.json_response({"ok": False}), SendLater, None),
     ]
     for fault, kind, seconds in outcomes:
         platform = Telegram(settings_for(standin), timeout=0.3 if fault is HANG else 30)
