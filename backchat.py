@@ -49,6 +49,7 @@ def _serve(
     terminal_model: str | None = None,
 ) -> None:
     import asyncio
+    import gc
     from contextlib import AsyncExitStack
 
     from bots.service import serve
@@ -78,6 +79,7 @@ def _serve(
                 parts.append(worker.run(stop))
                 if not platforms:
                     log.info("The worker is ready on %s", worker.shelf.device)
+            gc.freeze()  # a full collection of torch's objects would stall every chat
             switchboard = Switchboard(store, terminal=terminal)
             parts += [serve(p, store, switchboard, settings, stop) for p in platforms.values()]
             await together(stop, *parts)

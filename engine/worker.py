@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import random
 import time
 import traceback
 from collections import defaultdict
@@ -158,9 +157,7 @@ class Worker:
             else:
                 jobs.append(replace(job, history=policy.remembered(job, since, silence)))
         await self._handle([job for job in jobs if not _is_suspect(job)])
-        suspects = list(filter(_is_suspect, jobs))
-        # In a new order each time, so that the culprit does not always stand before the same.
-        for job in random.sample(suspects, len(suspects)):
+        for job in filter(_is_suspect, jobs):
             await self._handle([job])
 
     async def _handle(self, jobs: Sequence[Job]) -> None:
