@@ -1,69 +1,78 @@
-"""One batch's gradients, shared out over the team, and in as many pieces as memory demands."""
+"""One batch's gradients, in as many pieces as memory demands."""
 
 import logging
-import random
 from contextlib import nullcontext
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from engine.device import is_out_of_memory, training_dtype
 from engine.model.seq2seq import Seq2Seq
-from training.pairs import Indexes, Pairs
-from training.recipes.config import TrainConfig
+from engine.text.tokenizer import PAD
+from training.fast.output import summed_loss
+from training.fast.swap import use_fast_parts
 from training.team import Team
 
 log = logging.getLogger(__name__)
 
 
-class Gradients:
-    def __init__(self, model: Seq2Seq, pairs: Pairs, config: TrainConfig, team: Team) -> None:
-        self._model, self._config, self._team = model, config, team
-        self.dtype = training_dtype(model.device)
-        self._module: torch.nn.Module = model
-        self._rows = config.batch
-        # A fixed divisor gives every token the same weight, whichever length bucket it is in.
-        self._batch_tokens = float((pairs.end - pairs.reply).mean()) * min(config.batch, len(pairs))
-        if team.size > 1:
-            # A team cannot retry a step half-way, so the longest pairs are tried out beforehand.
-            lengths = (pairs.reply - pairs.context, pairs.end - pairs.reply)
-            self.compute(pairs, np.resize([part.argmax() for part in lengths], config.batch), 0)
-            self._module = team.wrap(model)
+class _Loss(nn.Module):
+    """The sum of the model's losses. A module, because that is what a team can wrap."""
 
-    def compute(self, pairs: Pairs, batch: Indexes, step: int) -> Tensor:
-        """Fill in the gradients. Returns the loss per token, once averaged over the team."""
-        team = self._team
-        # Seeded by the step, so that a resumed run draws what the whole one would have.
-        seed = (self._config.seed << 32) + step
-        forced = random.Random(seed).random() < self._config.teacher_forcing
-        mine = batch[team.rank :: team.size]
-        rows, weight = (mine, team.size) if len(mine) else (batch[:1], 0)
+    def __init__(self, model: Seq2Seq, skip_padding: bool) -> None:
+        super().__init__()
+        self.model, self._skip_padding = model, skip_padding
+
+    def forward(self, source: Tensor, target: Tensor, forced: bool) -> Tensor:
+        model = self.model
+        if not forced:
+            return torch.sum(model(source, target, teacher_forced=False))
+        hidden = model.read(model.encode(source), target)
+        weights = model.output_weight, model.output_bias
+        return summed_loss(hidden, *weights, target, PAD, self._skip_padding)
+
+
+class Gradients:
+    def __init__(self, model: Seq2Seq, rows: int, team: Team, fixed_shapes: bool) -> None:
+        self._model, self._rows, self._team = model, rows, team
+        self.dtype = training_dtype(model.device)
+        varying = model.device.type == "cpu" and not fixed_shapes
+        use_fast_parts(model)
+        # A tied embedding's few rows are then added into the output layer's gradient in place.
+        model.embedding.sparse = varying and model.config.tie_output and team.size == 1
+        # In bfloat16, oneDNN would compile new kernels for each number of tokens.
+        self._loss: nn.Module = _Loss(model, skip_padding=varying and self.dtype == torch.float32)
+        self._may_retry = True
+
+    def share(self) -> None:
+        """From now on, average them over the team, which cannot retry a step half-way."""
+        self._loss, self._may_retry = self._team.wrap(self._loss), False
+
+    def compute(self, source: Tensor, target: Tensor, forced: bool, scale: float) -> Tensor:
+        """Fill in the gradients of the summed loss times `scale`, and return that sum."""
         while True:
-            torch.manual_seed(random.Random(f"{seed} {team.rank}").getrandbits(32))
             self._model.zero_grad()
             try:
-                total = self._accumulate(pairs, rows, forced, weight)
-                return total / int((pairs.end[batch] - pairs.reply[batch]).sum())
+                return self._accumulate(source, target, forced, scale)
             except RuntimeError as error:
-                if (
-                    not is_out_of_memory(error)
-                    or self._rows == 1
-                    or self._module is not self._model
-                ):
+                # What did not fit in a graph has just fitted outside one.
+                capturing = source.is_cuda and torch.cuda.is_current_stream_capturing()
+                stuck = self._rows == 1 or capturing or not self._may_retry
+                if stuck or not is_out_of_memory(error):
                     raise
-            self._rows = max(1, min(self._rows, len(rows)) // 2)
+            self._rows = max(1, min(self._rows, len(source)) // 2)
             log.warning("Out of memory; a batch is now taken %d pairs at a time", self._rows)
 
-    def _accumulate(self, pairs: Pairs, rows: Indexes, forced: bool, weight: int) -> Tensor:
-        device, sums = self._model.device, []
-        for start in range(0, len(rows), self._rows):
-            tensors = pairs.tensors(rows[start : start + self._rows])
-            source, target = (part.to(device, non_blocking=True) for part in tensors)
-            more = start + self._rows < len(rows)
-            with getattr(self._module, "no_sync", nullcontext)() if more else nullcontext():
-                with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
-                    loss = self._module(source, target, forced).sum() * weight
-                (loss / self._batch_tokens).backward()
+    def _accumulate(self, source: Tensor, target: Tensor, forced: bool, scale: float) -> Tensor:
+        sums, reduced = [], self.dtype != torch.float32
+        for start in range(0, len(source), self._rows):
+            piece = slice(start, start + self._rows)
+            more = piece.stop < len(source)
+            with getattr(self._loss, "no_sync", nullcontext)() if more else nullcontext():
+                # Autocast keeps its copies of the weights only until this block ends, so a graph
+                # that holds the block also makes them anew.
+                with torch.autocast(source.device.type, self.dtype, enabled=reduced):
+                    loss = self._loss(source[piece], target[piece], forced)
+                (loss * scale).backward()
             sums.append(loss.detach())
         return torch.stack(sums).sum()

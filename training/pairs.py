@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from engine.model.config import TextConfig
-from engine.model.seq2seq import pad
-from engine.text.tokenizer import EOS, NO_CONTEXT, UNK, Tokenizer
+from engine.text.tokenizer import EOS, NO_CONTEXT, PAD, UNK, Tokenizer
 from training.dialogues import Dialogue
 from training.recipes.config import DataConfig
 
 Indexes = NDArray[np.int64]
 Buckets = Sequence[tuple[int, int]]
-_POOL = 100  # batches sorted together: enough to find equal lengths, few enough to stay mixed
+_POOL = 1000  # batches sorted together: enough to find equal lengths, few enough to stay mixed
 
 
 class Encoder:
@@ -111,12 +111,22 @@ class Pairs:
         context = np.where(draws > 1 - short, self.last_turn, self.context)
         return replace(self, context=np.where(draws < blank, self.reply, context))
 
-    def tensors(self, rows: Indexes) -> tuple[Tensor, Tensor]:
-        spans = list(zip(self.context[rows], self.reply[rows], self.end[rows], strict=True))
-        return (
-            pad([self.tokens[a:b] if a < b else NO_CONTEXT for a, b, _ in spans]),
-            pad([self.tokens[b:c] for _, b, c in spans]),
+    def _padded(self, start: Indexes, stop: Indexes, fixed_rows: int | None) -> Indexes:
+        lengths = np.maximum(stop - start, 1)
+        places = start[:, None] + np.arange((_rounded_up(lengths) if fixed_rows else lengths).max())
+        ids = np.full((fixed_rows or len(start), places.shape[1]), PAD, np.int64)
+        np.copyto(
+            ids[: len(start)], self.tokens.take(places, mode="clip"), where=places < stop[:, None]
         )
+        return ids
+
+    def tensors(self, rows: Indexes, fixed_rows: int | None = None) -> tuple[Tensor, Tensor]:
+        """Contexts and replies. With `fixed_rows`, in one of a few shapes, filled with padding."""
+        reply = self.reply[rows]
+        source = self._padded(self.context[rows], reply, fixed_rows)
+        source[source[:, 0] == PAD, : len(NO_CONTEXT)] = NO_CONTEXT
+        target = self._padded(reply, self.end[rows], fixed_rows)
+        return torch.from_numpy(source), torch.from_numpy(target)
 
     def bucket_of(self, buckets: Buckets) -> Indexes:
         """The first bucket that holds each pair; one past the last, where none does."""
@@ -125,23 +135,33 @@ class Pairs:
             found[(self.reply - self.context <= context) & (self.end - self.reply <= reply)] = index
         return found
 
-    def by_length(self, rows: Indexes, size: int) -> Iterator[Indexes]:
+    def by_length(self, rows: Indexes, size: int, fixed_shapes: bool = False) -> Iterator[Indexes]:
         """Split `rows` into batches of similar reply and context lengths."""
         reply, context = self.end[rows] - self.reply[rows], self.reply[rows] - self.context[rows]
-        band = np.log(reply + 4) // 0.15
+        lengths = np.arange(reply.max() + 1)
+        levels = _rounded_up(lengths) if fixed_shapes else np.log(lengths + 4) // 0.15
+        band = np.unique(levels, return_inverse=True)[1][reply]
         # The context's length runs up one band and down the next, so no batch spans both extremes.
-        return _cut(rows[np.lexsort((np.where(band % 2, context, -context), band))], size)
+        keys = np.where(band % 2, context, -context), band
+        return _cut(rows[np.lexsort(np.array(keys, np.int16))], size)  # short keys sort faster
 
     def shuffled_batches(
-        self, rng: np.random.Generator, size: int, buckets: Buckets = ()
+        self, rng: np.random.Generator, size: int, buckets: Buckets = (), fixed_shapes: bool = False
     ) -> list[Indexes]:
         order = rng.permutation(len(self))
         if buckets:
             bucket = self.bucket_of(buckets)[order]
             batches = [b for index in np.unique(bucket) for b in _cut(order[bucket == index], size)]
         else:
-            batches = [b for pool in _cut(order, size * _POOL) for b in self.by_length(pool, size)]
+            pools = _cut(order, size * _POOL)
+            batches = [b for pool in pools for b in self.by_length(pool, size, fixed_shapes)]
         return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _rounded_up(lengths: Indexes) -> Indexes:
+    """To 4, 8, 12, 16, 24, 32, 48, 64 and so on: each pair of these costs a CUDA graph."""
+    unit: Indexes = 2 ** np.log2(np.maximum(lengths, 8) // 2).astype(np.int64)
+    return -(-lengths // unit) * unit
 
 
 def _cut(rows: Indexes, size: int) -> Iterator[Indexes]:

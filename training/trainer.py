@@ -14,12 +14,11 @@ from torch import Tensor
 from engine.decoding.sampling import Draw, sample
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import Tokenizer
-from training.gradients import Gradients
 from training.likelihood import HeldOut
-from training.optimizer import Optimizer, WeightAverage
 from training.pairs import Indexes, Pairs
 from training.progress import Progress, Validation
 from training.recipes.config import Recipe
+from training.step import Stepper
 from training.team import Team
 
 _REPORT_SECONDS = 1.0
@@ -50,9 +49,8 @@ class Trainer:
             valid,
         )
         self._recipe, self._config, self._team = recipe, recipe.train, team
-        self._gradients = Gradients(model, pairs, recipe.train, team)
-        self._optimizer = Optimizer(model, recipe.train, self._gradients.dtype)
-        self._average = WeightAverage(model, recipe.train.average)
+        self._stepper = Stepper(model, pairs, recipe.train, team)
+        self._optimizer, self._average = self._stepper.optimizer, self._stepper.average
         self._losses: list[Tensor] = []
         self.best_weights = copy.deepcopy(model.state_dict())
         self.progress = Progress()
@@ -80,7 +78,9 @@ class Trainer:
         while True:
             rng = np.random.default_rng([self._config.seed, progress.epoch])
             pairs = self._pairs.with_less_context(rng, data.short_context, data.blank_context)
-            batches = pairs.shuffled_batches(rng, self._config.batch, data.buckets)
+            batches = pairs.shuffled_batches(
+                rng, self._config.batch, data.buckets, self._stepper.fixed_shapes
+            )
             for batch in batches[progress.batches_of_epoch :]:
                 progress.batches_of_epoch += 1
                 yield pairs, batch
@@ -88,11 +88,8 @@ class Trainer:
 
     def _step(self, pairs: Pairs, batch: Indexes) -> None:
         progress = self.progress
-        self._losses.append(self._gradients.compute(pairs, batch, progress.steps))
-        self._optimizer.step(
-            progress.rate.at(self._config, progress.share, progress.pairs / len(pairs))
-        )
-        self._average.update(progress.steps)
+        rate = progress.rate.at(self._config, progress.share, progress.pairs / len(pairs))
+        self._losses.append(self._stepper.take(pairs, batch, progress.steps, rate))
         progress.steps += 1
         progress.pairs += len(batch)
 
@@ -116,7 +113,7 @@ class Trainer:
         progress.rate.factor *= _SETBACK_FACTOR
         self._model.load_state_dict(self.best_weights)
         self._average.model.load_state_dict(self.best_weights)
-        self._optimizer = Optimizer(self._model, self._config, self._gradients.dtype)
+        self._optimizer.reset()
         if self._team.leads:
             rate = self._config.rate * progress.rate.factor
             log.warning(

@@ -68,11 +68,13 @@ class TapeRecorder:
 
     def record(self, work):
         random = torch.get_rng_state()
-        with Tape() as tape:
-            outputs = work()
-        torch.set_rng_state(random)
-        for storage, content in tape.before.values():
-            storage.copy_(content)
+        try:
+            with Tape() as tape:
+                outputs = work()
+        finally:
+            torch.set_rng_state(random)
+            for storage, content in tape.before.values():
+                storage.copy_(content)
         tape.before.clear()
         tape.spoil()
         self.latest = tape

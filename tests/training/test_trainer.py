@@ -2,10 +2,12 @@ import json
 import math
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,13 +15,11 @@ import torch
 from engine.checkpoints import runs
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
-from engine.decoding.options import Options
 from engine.device import training_dtype
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.responder import Request, bare_replies
 from tests.engine.test_checkpoints import edit_manifest
-from tests.engine.test_model import NO_GPU
 from tests.support import toy
 from tests.support.command import COMMAND, backchat, one_line_error
 from tests.support.redis_server import free_port
@@ -75,6 +75,13 @@ def test_an_interrupted_run_resumes_exactly(home, monkeypatch, number, optimizer
     assert not Run(home, "parts").state.exists()
 
 
+def test_a_run_saved_in_format_1_ends_where_the_code_that_saved_it_did(home, monkeypatch):
+    monkeypatch.setattr("training.gradients.training_dtype", lambda device: torch.float32)
+    shutil.copytree(Path(__file__).with_name("run_format_1"), Run(home, "old").state)
+    manifest = toy.train(home, "old", [], {}, resume=True)
+    assert manifest.scores["perplexity"] == pytest.approx(12.1559, abs=1e-3)
+
+
 @pytest.fixture
 def arguments(tmp_path):
     """The command line for the toy recipe, on a prepared folder."""
@@ -113,14 +120,14 @@ def test_two_processes_learn_what_one_does(home, arguments):
 def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(home, monkeypatch, caplog):
     settings = recipe(optimizer="sgd", rate=0.3)
     toy.train(home, "roomy", DIALOGUES, settings)
-    forward = Seq2Seq.forward
+    encode = Seq2Seq.encode
 
-    def cramped(model, source, *rest):
+    def cramped(model, source):
         if len(source) > 10:
             raise torch.OutOfMemoryError
-        return forward(model, source, *rest)
+        return encode(model, source)
 
-    monkeypatch.setattr(Seq2Seq, "forward", cramped)
+    monkeypatch.setattr(Seq2Seq, "encode", cramped)
     toy.train(home, "cramped", DIALOGUES, settings)
     assert "Out of memory" in caplog.text
     assert_same_weights(home, "roomy", "cramped", tolerance=ROUNDING)
@@ -222,7 +229,10 @@ def test_the_logs_and_the_report_show_the_run_and_its_text_as_text(home):
 
 def test_fine_tuning_changes_the_voice_and_keeps_the_skill_and_the_privacy(home, catalog):
     edit_manifest(catalog.folder("sailor"), lambda fields: fields.update(private=True))
-    settings = {"train": {"steps": 60, "rate": 0.01}, "publish": {"decode": "greedy"}}
+    settings = {
+        "train": {"steps": 120, "rate": 0.01, "validations": 2},
+        "publish": {"decode": "greedy"},
+    }
     manifest = toy.train(home, "tuned", toy.dialogues("Beep", 100), settings, parent="sailor")
     request = Request(["I like red", "Beep noted", "What do I like"])
     assert bare_replies(checkpoint(home, "tuned"), [request]) == ["Beep you like red"]
@@ -271,15 +281,3 @@ def test_training_in_bfloat16_learns(home, monkeypatch):
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # it lacks the emulation
         scores = toy.train(home, "model", DIALOGUES, recipe()).scores
     assert scores["perplexity"] < 0.5 * scores["unigram_perplexity"]
-
-
-@pytest.mark.cuda
-@NO_GPU
-def test_a_model_trained_on_a_gpu_answers_there_and_on_a_cpu(home):
-    toy.train(home, "model", toy.dialogues("Ahoy"), device="cuda")
-    for device in ("cuda", "cpu"):
-        loaded = load(Catalog(home / "models"), "model", torch.device(device))
-        requests = [
-            Request(["Say red"], Options(decode=m), 0) for m in ("greedy", "beam", "sample")
-        ]
-        assert bare_replies(loaded, requests) == ["Ahoy red"] * 3

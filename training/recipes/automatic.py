@@ -35,8 +35,10 @@ def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
         train = {"rate": 4e-4, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}
     if pairs * epochs < _FEWEST_STEPS * batch:
         batch = max(4, pairs * epochs // _FEWEST_STEPS)
+    # A GPU takes 500 steps in a few seconds, and a save stops it for a good part of one.
+    save_steps = 10_000 if gpu else 500
     return {
         "text": {"vocabulary": 2000 if small else 8000},
         "model": model,
-        "train": {**train, "epochs": epochs, "batch": batch},
+        "train": {**train, "epochs": epochs, "batch": batch, "save_steps": save_steps},
     }

@@ -1,0 +1,1 @@
+"""Quicker ways to the same losses and gradients, on the model's own weights."""
