@@ -1,7 +1,8 @@
 """What becomes of a claimed job: which messages it covers, on what context, and how it ends."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
+from operator import attrgetter
 
 from engine.messages import Commit, Exchange, Job, Message, Notice, Outcome
 
@@ -15,7 +16,7 @@ _LONGEST_BURST = 4  # pauses, so that someone who keeps typing is still answered
 def burst(job: Job) -> list[Message]:
     """The oldest waiting messages of one person, which get one answer together."""
     first = job.messages[0]
-    if first.retry:
+    if first.retry or len(job.messages) == 1:
         return [first]
     return list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
 
@@ -47,8 +48,9 @@ def remembered(job: Job, since: float, silence: float) -> list[Exchange]:
 def retried(job: Job) -> Exchange | None:
     """The exchange that the job is to replace."""
     first = job.messages[0]
-    own = (exchange for exchange in reversed(job.history) if exchange.author == first.author)
-    return next(own, None) if first.retry else None
+    if not first.retry:
+        return None
+    return next((e for e in reversed(job.history) if e.author == first.author), None)
 
 
 def question(job: Job) -> list[str]:
@@ -61,7 +63,10 @@ def turns(job: Job) -> list[str]:
     """The history, then the question as one turn."""
     old = retried(job)
     history = job.history[: job.history.index(old)] if old else job.history
-    return [*(turn for e in history for turn in (e.said, e.reply)), " ".join(question(job))]
+    return [
+        *chain.from_iterable(map(attrgetter("said", "reply"), history)),
+        " ".join(question(job)),
+    ]
 
 
 def answered(job: Job, text: str, now: float) -> Commit:

@@ -40,12 +40,13 @@ def main(
     chats: Annotated[int, typer.Option(min=100)] = 500,
     messages: Annotated[int | None, typer.Option(min=1000, help="For each figure.")] = None,
     seconds: Annotated[int, typer.Option(min=0, help="For a store's latency.")] = 30,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="The worker's.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Time the stores and the adapters, with a responder that echoes in place of the model."""
 
     async def run(name: Part) -> dict[str, Row]:
-        with open_rig() as rig:
+        with open_rig(batch_size) as rig:
             return {load: row async for load, row in _rows(rig, name, chats, messages, seconds)}
 
     results = {name: asyncio.run(run(name)) for name in ([part] if part else get_args(Part))}

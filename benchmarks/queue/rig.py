@@ -1,11 +1,12 @@
 """The processes of a run, and what each of them uses. It reads /proc, so it needs Linux."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import redis
@@ -19,13 +20,14 @@ _UNLIMITED = {"USER_RATE": "0", "CHAT_RATE": "0", "BURST_SECONDS": "0", "PACING"
 class Rig:
     """A home of its own and no limits, whatever the caller's settings are."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, batch_size: int | None) -> None:
         self._stack, self._pids = stack, {"driver": os.getpid()}
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for name in list(os.environ):
             if name.upper().startswith("BACKCHAT_") or name.upper().endswith("_PROXY"):
                 del os.environ[name]
         own = {"HOME": str(self._folder), "DEVICE": "cpu", "LOG_LEVEL": "warning", **_UNLIMITED}
+        own |= {"BATCH_SIZE": str(batch_size)} if batch_size else {}
         os.environ.update({f"BACKCHAT_{name}": value for name, value in own.items()})
 
     def start_redis_and_worker(self) -> None:
@@ -65,10 +67,12 @@ class Rig:
     def stored_bytes(self) -> int:
         if "redis" in self._pids:
             return int(self._redis.info("memory")["used_memory"])
-        return (self._folder / "backchat.db").stat().st_size
+        with closing(sqlite3.connect(self._folder / "backchat.db")) as db:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return int(db.execute(query).fetchone()[0])
 
 
 @contextmanager
-def open_rig() -> Iterator[Rig]:
+def open_rig(batch_size: int | None = None) -> Iterator[Rig]:
     with ExitStack() as stack:
-        yield Rig(stack)
+        yield Rig(stack, batch_size)

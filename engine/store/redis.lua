@@ -142,13 +142,13 @@ local function index_use(chat)
   end
 end
 
--- Sends the chat to the back of the line. Returns whether it has a reply left.
+-- Sends the chat to the back of the line.
 local function requeue_outbox(chat)
   if call('EXISTS', key('outbox', chat)) == 1 then
     call('ZADD', key('unsent', account_of(chat)), NOW, chat)
-    return true
+  else
+    call('ZREM', key('unsent', account_of(chat)), chat)
   end
-  call('ZREM', key('unsent', account_of(chat)), chat)
 end
 
 local function note_author(chat, author)

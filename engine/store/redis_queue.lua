@@ -139,12 +139,18 @@ end
 
 function operations.settle()
   for _, r in ipairs(input.results) do
-    local head = call('LINDEX', key('outbox', r.chat), '0')
+    local outbox = key('outbox', r.chat)
+    local head = call('LINDEX', outbox, '0')
     if head and (decode(head).id == r.id or redis.sha1hex(head) == r.id) then
-      call('LPOP', key('outbox', r.chat))
+      call('LPOP', outbox)
       count(r.outcome, r.covers)
       hold(r.chat, 'unsent', -1)
-      if not requeue_outbox(r.chat) then index_use(r.chat) end
+      if call('EXISTS', outbox) == 1 then
+        requeue_outbox(r.chat)
+      else
+        later('ZREM', key('unsent', account_of(r.chat)), r.chat)
+        if call('EXISTS', key('history', r.chat)) == 0 then index_use(r.chat) end
+      end
     end
   end
 end

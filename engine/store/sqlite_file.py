@@ -13,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from engine.errors import BackchatError
 from engine.store.base import FORMAT, Limits, Store, check_format
 from engine.store.outages import Outages
+from engine.store.sqlite_log import LogFolder
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,8 +25,8 @@ _PRAGMAS = """
     PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;        -- or text would pass through the temporary folder
-    PRAGMA cache_size = -32000;        -- KiB; a chat's history is spread over as many pages
-    PRAGMA wal_autocheckpoint = 4000;  -- pages; each checkpoint waits for the disk twice
+    PRAGMA cache_size = -32000;        -- KiB; a chat's history is spread over many pages
+    PRAGMA wal_autocheckpoint = 4000;  -- pages; LogFolder comes first
 """
 
 
@@ -38,10 +39,13 @@ def transaction(method: Callable[Concatenate[S, P], T]) -> Callable[..., Corouti
 
     async def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def atomically() -> tuple[T, set[str]]:
-            self._to_ring = set()
+            self._to_ring, changes = set(), self._db.total_changes
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
-                return method(self, *args, **kwargs), self._to_ring
+                result = method(self, *args, **kwargs)
+            if self._folder and self._db.total_changes != changes:
+                self._folder.note_write()
+            return result, self._to_ring
 
         result, bells = await self._outages.outlast(lambda: self._on_thread(atomically))
         for bell in bells:
@@ -56,7 +60,7 @@ class SqliteFile(Store):
 
     def __init__(self, path: Path | None, limits: Limits) -> None:
         super().__init__(limits)
-        self._path = path
+        self._path, self._folder = path, LogFolder(path) if path else None
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._outages = Outages(_is_outage)
         self._bells: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -64,6 +68,11 @@ class SqliteFile(Store):
 
     async def _on_thread(self, call: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+
+    def _alone(self, call: Callable[[], object]) -> None:
+        if self._folder:
+            self._folder.finish()
+        call()
 
     def _connect(self) -> None:
         if self._path:
@@ -89,7 +98,7 @@ class SqliteFile(Store):
 
     async def aclose(self) -> None:
         if hasattr(self, "_db"):
-            await self._on_thread(self._db.close)
+            await self._on_thread(partial(self._alone, self._db.close))
         self._thread.shutdown()
 
     async def wait(self, bell: str, seconds: float) -> None:
@@ -105,7 +114,8 @@ class SqliteFile(Store):
         return self._db.execute(query, values).rowcount
 
     async def _outside_transaction(self, query: str) -> None:
-        await self._outages.outlast(lambda: self._on_thread(lambda: self._column(query)))
+        call = partial(self._alone, partial(self._column, query))
+        await self._outages.outlast(lambda: self._on_thread(call))
 
     async def _empty_log(self) -> None:
         """Deleted text lingers in the write-ahead log until that is folded into the file."""

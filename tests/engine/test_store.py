@@ -470,3 +470,12 @@ async def test_the_largest_batch_goes_through_whole(store):
     assert len(await send_all(store)) == 1024
     await store.put("t", "8999", "last")
     assert await store.read("t", list(map(str, range(9000)))) == {"8999": "last"}
+
+
+async def test_sqlite_folds_its_log_in_the_background_and_a_reset_still_empties_it(home):
+    async with open_store(Settings()) as store:
+        for n in range(30):  # too few for SQLite to do it by itself
+            await converse(store, message(1, f"my secret {n}"))
+        await until(lambda: b"my secret" in (home / "backchat.db").read_bytes())
+        await store.reset(chat(1))
+        assert (home / "backchat.db-wal").stat().st_size == 0
