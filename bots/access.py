@@ -14,6 +14,7 @@ BLOCKED = "blocked"
 FORMERLY = "formerly"
 """A moved room's earlier name, by which the lists in the settings still know it."""
 Standing = Literal["welcome", "unlisted", "blocked"]
+_LONGEST_TARGET = 64  # a platform and two ids of 20 digits, with room for spaces
 _SHORTHANDS = {r"<@!?([0-9]+)>": r"\1", r"<@&([0-9]+)>": r"role:\1"}
 
 
@@ -42,6 +43,8 @@ async def standings(store: Store, settings: Settings, batch: Sequence[Incoming])
 
 def parse_target(text: str, chat: ChatKey) -> str | None:
     """The list entry that an admin in `chat` means, who may leave out the platform."""
+    if len(text) > _LONGEST_TARGET:
+        return None
     match split_ids(text):
         case ["here"]:
             return chat.room
