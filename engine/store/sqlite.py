@@ -109,8 +109,9 @@ class SqliteStore(SqliteFile):
                            FROM (SELECT payload FROM history WHERE chat = t.chat ORDER BY id))
                    FROM tickets AS t WHERE claimed <= ? ORDER BY id LIMIT ?"""
         found = self._db.execute(query, (now - self.limits.takeover_seconds, count)).fetchall()
-        suspects = [row for row in found if row[2] >= self.limits.lone_attempt]
-        if not (found := [row for row in found if row not in suspects[1:]]):
+        lone = self.limits.lone_attempt
+        suspect = next((row for row in found if row[2] >= lone), None)
+        if not (found := [row for row in found if row[2] < lone or row is suspect]):
             return []
         query = f"UPDATE tickets SET attempt = attempt + 1, claimed = ? WHERE id IN {_LISTED}"
         self._changes(query, now, _listed(row[0] for row in found))
