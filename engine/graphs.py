@@ -54,8 +54,9 @@ class Graphs:
     arguments must keep its address. Arguments that are not tensors are part of the shape.
     """
 
-    def __init__(self, device: torch.device) -> None:
-        self._device, self._recorder = device, recorder_for(device)
+    def __init__(self, device: torch.device | None) -> None:
+        """With no device, functions are simply called."""
+        self._device, self._recorder = device, recorder_for(device) if device else None
         self._graphs: dict[Hashable, _Graph] = {}
         self.fixed_shapes = self._recorder is not None
         """Whether callers should round their shapes up to a few sizes."""

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.decoding.sampling import Draw, sample
+from engine.decoding.choice import Draw
+from engine.decoding.sampling import sample
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import Tokenizer
 from training.likelihood import HeldOut
@@ -124,8 +125,7 @@ class Trainer:
     def _samples(self) -> list[tuple[str, str]]:
         model, pairs = self._average.model, self._valid.pairs
         rows = np.arange(min(_SAMPLES, len(pairs)))
-        state = model.encode(pairs.tensors(rows)[0].to(model.device))
-        found = sample(model, state, [Draw()] * len(rows), self._recipe.text.reply_tokens)
+        found = sample(model, pairs.tensors(rows)[0].tolist(), [Draw()] * len(rows), self._recipe.text.reply_tokens)
         prompts = (pairs.tokens[pairs.last_turn[row] : pairs.reply[row]].tolist() for row in rows)
         text = self._tokenizer.decode
         return [(text(p), text(reply.tokens)) for p, (reply,) in zip(prompts, found, strict=True)]

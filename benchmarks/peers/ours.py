@@ -9,9 +9,10 @@ import torch
 from benchmarks.peers.job import CHECKPOINT, CLIP, DROPOUT, RATE, Decode, Ids, Job, Setting, Tick
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
-from engine.decoding.sampling import Draw, sample
+from engine.decoding.choice import Draw
+from engine.decoding.decoder import propose
 from engine.device import keep_freed_memory, pick_device
-from engine.model.seq2seq import Seq2Seq, pad
+from engine.model.seq2seq import Seq2Seq
 from training.likelihood import HeldOut
 from training.pairs import Indexes, Pairs
 from training.recipes import combine
@@ -67,12 +68,10 @@ def train(job: Job, setting: Setting, tick: Tick) -> None:
 
 def decoder(job: Job, setting: Setting) -> Decode:
     checkpoint = _start(job)
-    model, length = checkpoint.model, checkpoint.manifest.text.reply_tokens
+    greedy = Draw()
 
-    @torch.inference_mode()
     def decode(sources: list[Ids]) -> list[Ids]:
-        state = model.encode(pad(sources).to(model.device))
-        found = sample(model, state, [Draw()] * len(sources), length)
+        found = propose(checkpoint, "greedy", [(source, greedy) for source in sources])
         return [list(reply.tokens) for (reply,) in found]
 
     return decode

@@ -70,9 +70,9 @@ def float32_replies(job: Job) -> list[Ids]:
     """Greedy replies by the model's plain step, to hold the fast paths against."""
     model, replies = reference_model(job), []
     source = pad([source for batch in job.sources() for source in batch])
-    token, state = torch.full((len(source),), BOS), model.encode(source)
+    token, state = torch.full((len(source), 1), BOS), model.encode(source)
     for _ in range(REPLY_TOKENS):
         logits, state = model.step(token, state)
-        token = logits.argmax(-1)
+        token = logits.argmax(-1, keepdim=True)
         replies.append(token)
-    return torch.stack(replies, 1).tolist()
+    return torch.cat(replies, 1).tolist()

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 import safetensors.torch
@@ -13,8 +14,11 @@ from torch import Tensor
 from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
+from engine.decoding.options import Precision
 from engine.errors import CheckpointError
+from engine.graphs import Graphs
 from engine.model.config import TextConfig
+from engine.model.precision import fastest, for_decoding
 from engine.model.seq2seq import Seq2Seq
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
@@ -30,6 +34,18 @@ class Checkpoint:
     manifest: Manifest
     model: Seq2Seq
     tokenizer: Tokenizer
+    precision: Precision = "auto"
+
+    @cached_property
+    def fast_model(self) -> Seq2Seq:
+        """The one that decodes."""
+        # A model from the tutorial must go on saying exactly what it said there.
+        exact = self.precision == "float32" or self.manifest.model.bridge == "listed"
+        return for_decoding(self.model, torch.float32 if exact else fastest(self.model.device))
+
+    @cached_property
+    def graphs(self) -> Graphs:
+        return Graphs(self.model.device)
 
     def source(self, turns: Sequence[str]) -> list[int]:
         text = self.manifest.text
@@ -117,7 +133,9 @@ def _read_verified(path: Path, sha256: str, name: str) -> bytes:
     return content
 
 
-def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
+def load(
+    catalog: Catalog, name: str, device: torch.device, precision: Precision = "auto"
+) -> Checkpoint:
     manifest, folder = catalog.manifest(name), catalog.folder(name)
     weights = _read_verified(folder / WEIGHTS, manifest.weights_sha256, name)
     pieces = _read_verified(folder / TOKENIZER, manifest.tokenizer_sha256, name)
@@ -130,4 +148,5 @@ def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
         raise damaged(name, "its weights or tokenizer do not fit its manifest") from None
     if not _is_finite(model):
         raise damaged(name, "some weights are not numbers")
-    return Checkpoint(name, manifest, model.to(device).eval().requires_grad_(False), tokenizer)
+    model = model.to(device).eval().requires_grad_(False)
+    return Checkpoint(name, manifest, model, tokenizer, precision)

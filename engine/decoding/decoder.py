@@ -1,17 +1,17 @@
 """Decodes a batch of contexts, each by its own method, to the best reply that it accepts."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import torch
-
 from engine.checkpoints.checkpoint import Checkpoint
+from engine.decoding.batch import SHORTEST_SOURCE, bucket
 from engine.decoding.beam import beam_search
+from engine.decoding.choice import Draw
+from engine.decoding.lanes import in_lanes
 from engine.decoding.options import Method, Options
-from engine.decoding.ranking import beam_score, log_priors, rank_score
-from engine.decoding.sampling import Candidate, Draw, sample
-from engine.model.seq2seq import pad
-from engine.text.dullness import is_dull
+from engine.decoding.ranking import beam_score, by_rank
+from engine.decoding.sampling import Candidate, sample
 
 
 @dataclass(frozen=True)
@@ -32,50 +32,70 @@ def _draw(task: Task, method: Method) -> Draw:
     if method == "greedy":
         return Draw()
     options = task.options
+    if method == "beam":
+        return Draw(options.beam_width)
     count = options.candidates if method == "rank" or task.accepts else 1
     return Draw(count, options.temperature, options.top_k, options.top_p, task.seed)
 
 
-def _propose(
-    checkpoint: Checkpoint, tasks: Sequence[Task], methods: Sequence[Method]
-) -> dict[int, list[Candidate]]:
-    model, length = checkpoint.model, checkpoint.manifest.text.reply_tokens
-    found: dict[int, list[Candidate]] = {}
-    for searching in {method == "beam" for method in methods}:
-        part = [i for i, method in enumerate(methods) if (method == "beam") == searching]
-        state = model.encode(
-            pad([checkpoint.source(tasks[i].turns) for i in part]).to(model.device)
-        )
-        if searching:
-            lists = beam_search(model, state, [tasks[i].options.beam_width for i in part], length)
-        else:
-            lists = sample(model, state, [_draw(tasks[i], methods[i]) for i in part], length)
-        found.update(zip(part, lists, strict=True))
-    return found
+def propose(
+    checkpoint: Checkpoint, method: Method, orders: Sequence[tuple[Sequence[int], Draw]]
+) -> list[list[Candidate]]:
+    """The candidates for each source. For `beam`, a draw's count is the width."""
+    model, graphs = checkpoint.fast_model, checkpoint.graphs
+    length, ranked = checkpoint.manifest.text.reply_tokens, method == "rank"
+
+    def work(part: Sequence[tuple[Sequence[int], Draw]]) -> list[list[Candidate]]:
+        sources, draws = zip(*part, strict=True)
+        if method == "beam":
+            return beam_search(model, sources, [draw.count for draw in draws], length, graphs)
+        return sample(model, sources, draws, length, ranked, graphs)
+
+    if graphs.fixed_shapes:
+        return work(orders)
+    return in_lanes(work, orders, max(draw.count for _, draw in orders) * (1 + ranked))
 
 
-@torch.inference_mode()
+def _best_first(
+    candidates: list[Candidate],
+    method: Method,
+    options: Options,
+    text: Callable[[Sequence[int]], str],
+) -> Iterator[str]:
+    if method == "rank":
+        return by_rank(candidates, options, text)
+    if method == "beam":
+        candidates = sorted(candidates, key=lambda candidate: -beam_score(candidate, options))
+    return (text(candidate.tokens) for candidate in candidates)
+
+
 def decode(checkpoint: Checkpoint, tasks: Sequence[Task]) -> list[str | None]:
     """None where a task accepted no candidate."""
-    methods = [method_for(task.options, checkpoint) for task in tasks]
-    proposed, text = _propose(checkpoint, tasks, methods), checkpoint.tokenizer.decode
-    for i, task in enumerate(tasks):
-        if task.accepts:
-            proposed[i] = [c for c in proposed[i] if c.finished and task.accepts(text(c.tokens))]
-    ranked = [c.tokens for i, method in enumerate(methods) if method == "rank" for c in proposed[i]]
-    priors = log_priors(checkpoint.model, ranked) if ranked else {}
+    replies: list[str | None] = [None] * len(tasks)
+    by_method: dict[Method, list[int]] = defaultdict(list)
+    for index, task in enumerate(tasks):
+        by_method[method_for(task.options, checkpoint)].append(index)
+    for method, indexes in by_method.items():
+        part = [tasks[index] for index in indexes]
+        orders = [(checkpoint.source(task.turns), _draw(task, method)) for task in part]
+        proposed = propose(checkpoint, method, orders)
+        for index, task, candidates in zip(indexes, part, proposed, strict=True):
+            whole = [c for c in candidates if c.finished or not task.accepts]
+            texts = _best_first(whole, method, task.options, checkpoint.tokenizer.decode)
+            replies[index] = next(filter(task.accepts, texts) if task.accepts else texts, None)
+    return replies
 
-    def best(candidates: list[Candidate], method: Method, options: Options) -> Candidate:
-        if method == "rank":
-            return max(
-                candidates,
-                key=lambda c: rank_score(c, priors[c.tokens], options, is_dull(text(c.tokens))),
-            )
-        if method == "beam":
-            return max(candidates, key=lambda c: beam_score(c, options))
-        return candidates[0]
 
-    return [
-        text(best(proposed[i], methods[i], task.options).tokens) if proposed[i] else None
-        for i, task in enumerate(tasks)
-    ]
+def capture_graphs(checkpoint: Checkpoint, options: Options, batch_size: int) -> None:
+    """Decode each shape of batch once, so that no chat has to wait for its graphs."""
+    if not checkpoint.graphs.fixed_shapes:
+        return
+    longest = max(SHORTEST_SOURCE, bucket(checkpoint.manifest.text.context_tokens))
+    method = method_for(options, checkpoint)
+    draw = _draw(Task((), options, accepts=bool), method)
+    for size in {bucket(n + 1) for n in range(batch_size)}:
+        for length in {bucket(n) for n in range(SHORTEST_SOURCE, longest + 1)}:
+            source = (checkpoint.source(["What did you do today? 你今天做了什么？"]) * length)[
+                -length:
+            ]
+            propose(checkpoint, method, [(source, draw)] * size)

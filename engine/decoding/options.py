@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Method = Literal["greedy", "beam", "sample", "rank"]
+Precision = Literal["auto", "float32"]
 
 
 class Options(BaseModel):

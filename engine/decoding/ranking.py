@@ -1,7 +1,8 @@
 """Scores whole replies: how likely they are, and how much of that they owe to their context."""
 
+import heapq
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
@@ -9,6 +10,7 @@ from engine.decoding.options import Options
 from engine.decoding.sampling import Candidate
 from engine.model.seq2seq import Seq2Seq, pad
 from engine.model.state import State
+from engine.text.dullness import is_dull
 from engine.text.tokenizer import NO_CONTEXT
 
 Tokens = tuple[int, ...]
@@ -29,7 +31,7 @@ def log_likelihoods(
         start += len(batch)
         rows = torch.tensor([owners[index] for index in batch], device=model.device)
         target = pad([replies[index] for index in batch]).to(model.device)
-        totals[batch] = -model.losses(state.select(rows), target).sum(1)
+        totals[batch] = -model.losses(state.with_rows(rows).with_contexts(rows), target).sum(1)
     return totals.tolist()
 
 
@@ -56,15 +58,23 @@ def beam_score(candidate: Candidate, options: Options) -> float:
     return float(candidate.log_p / len(candidate.tokens) ** options.length_penalty)
 
 
-def rank_score(
-    candidate: Candidate, log_prior: float, options: Options, dull: bool = False
-) -> float:
+def rank_score(candidate: Candidate, options: Options) -> float:
     """Relevance alone favours odd replies and likelihood alone dull ones, so the two are mixed."""
-    weight = options.prior_weight
-    mixed = weight * relevance(candidate.log_p, log_prior) + (1 - weight) * candidate.log_p
-    per_length = float(mixed / len(candidate.tokens) ** options.length_penalty)
-    return (
-        per_length
-        - _REPETITION_PENALTY * repeated_share(candidate.tokens)
-        - _DULLNESS_PENALTY * dull
-    )
+    (tokens, log_p, log_prior), weight = candidate, options.prior_weight
+    mixed = weight * relevance(log_p, log_prior) + (1 - weight) * log_p
+    per_length = float(mixed / len(tokens) ** options.length_penalty)
+    return per_length - _REPETITION_PENALTY * repeated_share(tokens)
+
+
+def by_rank(
+    candidates: Sequence[Candidate], options: Options, text: Callable[[Tokens], str]
+) -> Iterator[str]:
+    """Their texts, best first, with dull ones marked down. Only those that lead are ever read."""
+    queue = sorted((-rank_score(c, options), i, False) for i, c in enumerate(candidates))
+    while queue:
+        cost, index, marked_down = heapq.heappop(queue)
+        reply = text(candidates[index].tokens)
+        if marked_down or not is_dull(reply):
+            yield reply
+        else:
+            heapq.heappush(queue, (cost + _DULLNESS_PENALTY, index, True))

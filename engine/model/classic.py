@@ -46,7 +46,8 @@ class ClassicCore(nn.Module):
     def encode(self, x: Tensor, mask: Tensor) -> State:
         rows, last = torch.arange(len(x), device=x.device), mask.sum(1) - 1
         layers = cast(list[Recurrent], list(self.decoder))
-        ends, depth, listed = [], len(layers), self.bridge == "listed"
+        depth, listed = len(layers), self.bridge == "listed"
+        ends: list[Tensor] = []
         for reader in self.encoder:
             ahead, *back = reader(self.dropout(x), mask)
             x = torch.cat([ahead, *back], -1)

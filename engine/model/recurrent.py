@@ -28,7 +28,7 @@ class Recurrent(nn.Module):
         if x.is_cuda:
             # Asked for bfloat16, autocast gives cuDNN float16, in which small gradients vanish.
             with torch.autocast("cuda", enabled=False):
-                return self._read(x.float(), state)
+                return self._read(x.to(next(self.rnn.parameters()).dtype), state)
         return self._read(x, state)
 
     def _read(self, x: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:

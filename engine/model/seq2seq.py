@@ -1,6 +1,7 @@
 """The one encoder-decoder that serves every recipe."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from engine.text.tokenizer import BOS, PAD
 
 def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> Tensor:
     """Rows of ids as one [B, longest] tensor, padded on the right."""
-    batch = np.full((len(rows), max(map(len, rows))), PAD, dtype=np.int64)
-    for padded, row in zip(batch, rows, strict=True):
-        padded[: len(row)] = row
+    lengths = np.fromiter(map(len, rows), np.intp)
+    batch = np.full((len(rows), lengths.max()), PAD, dtype=np.int64)
+    batch[np.arange(batch.shape[1]) < lengths[:, None]] = np.fromiter(chain(*rows), np.int64)
     return torch.from_numpy(batch)
 
 
@@ -46,6 +47,8 @@ class Seq2Seq(nn.Module):
         self.core = (ResidualCore if config.layout == "residual" else ClassicCore)(config, dropout)
         self.output = None if config.tie_output else nn.Linear(config.width, vocabulary, bias=False)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary))
+        self.head: Callable[[Tensor], Tensor] | None = None
+        """A faster stand-in for the output layer, in a copy that only decodes."""
 
     @classmethod
     def of(cls, config: ModelConfig, vocabulary: int, weights: dict[str, Tensor]) -> "Seq2Seq":
@@ -71,12 +74,14 @@ class Seq2Seq(nn.Module):
         return (self.embedding if self.output is None else self.output).weight
 
     def logits(self, hidden: Tensor) -> Tensor:
+        if self.head is not None:
+            return self.head(hidden)
         return functional.linear(hidden, self.output_weight, self.output_bias).float()
 
     def step(self, token: Tensor, state: State) -> tuple[Tensor, State]:
-        """The next token's logits, [B, V], after `token`, [B]."""
-        hidden, state = self.core.decode(self._embed(token[:, None]), state)
-        return self.logits(hidden[:, 0]), state
+        """The next token's logits, [B, V], after `token`, [B, 1]."""
+        hidden, state = self.core.decode(self._embed(token), state)
+        return self.logits(hidden.squeeze(1)), state
 
     def read(self, state: State, target: Tensor) -> Tensor:
         """What predicts each token of `target`, [B, T, H], in one pass."""
@@ -92,11 +97,11 @@ class Seq2Seq(nn.Module):
         state = self.encode(source)
         if teacher_forced:
             return self.losses(state, target)
-        token, steps = torch.full_like(target[:, 0], BOS), []
+        token, steps = torch.full_like(target[:, :1], BOS), []
         for _ in range(target.shape[1]):
             logits, state = self.step(token, state)
             steps.append(logits)
-            token = logits.argmax(-1)
+            token = logits.argmax(-1, keepdim=True)
         return _cross_entropy(torch.stack(steps, 1), target)
 
 

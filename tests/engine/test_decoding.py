@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from engine.decoding.choice import Draw, choose, dice, top
 from engine.decoding.decoder import Task, decode, method_for
 from engine.decoding.options import Options
-from engine.decoding.ranking import beam_score, rank_score
-from engine.decoding.sampling import Candidate, Draw, Rows, choose
+from engine.decoding.ranking import beam_score, by_rank, rank_score
+from engine.decoding.sampling import Candidate
 from engine.text.tokenizer import EOS
 
 METHODS = ["greedy", "beam", "sample", "rank"]
@@ -31,8 +32,8 @@ PROMPTS = [
 def test_tokens_are_drawn_with_the_right_frequencies(settings, expected):
     count = 20_000
     log_p = torch.tensor([0.5, 0.3, 0.15, 0.05]).log().expand(count, 4)
-    rows = Rows.of([Draw(count, seed=0, **settings)], 1, torch.device("cpu"))
-    drawn = Counter(choose(log_p, rows, 0, 4)[:, 0].tolist())
+    table = torch.from_numpy(dice([Draw(count, seed=0, **settings)], count, 1, 1))
+    drawn = Counter(choose(*top(log_p, 4), table[:, 0])[:, 0].tolist())
     assert [drawn[token] / count for token in range(4)] == pytest.approx(expected, abs=0.012)
     assert {token for token in range(4) if expected[token]} == set(drawn)
 
@@ -52,10 +53,10 @@ def test_seeds_vary_a_sampled_reply(starter):
 
 
 def test_rank_prefers_the_reply_that_owes_more_to_the_context():
-    dull, apt = Candidate((5, 6, EOS), -4.0), Candidate((7, 8, EOS), -6.0)
-    assert rank_score(apt, -15.0, Options()) > rank_score(dull, -4.0, Options())
+    dull, apt = Candidate((5, 6, EOS), -4.0, -4.0), Candidate((7, 8, EOS), -6.0, -15.0)
+    assert rank_score(apt, Options()) > rank_score(dull, Options())
     no_prior = Options(prior_weight=0)
-    assert rank_score(apt, -15.0, no_prior) < rank_score(dull, -4.0, no_prior)
+    assert rank_score(apt, no_prior) < rank_score(dull, no_prior)
 
 
 def test_the_length_penalty_lets_a_longer_reply_win():
@@ -75,6 +76,17 @@ def test_only_a_model_with_a_prior_ranks(starter):
 
 
 def test_rank_passes_over_a_dull_reply_that_would_narrowly_win():
-    dull, apt = Candidate((5, 6, EOS), -4.0), Candidate((7, 8, EOS), -5.0)
-    scores = [rank_score(dull, -9.0, Options(), dull=flag) for flag in (False, True)]
-    assert scores[0] > rank_score(apt, -9.0, Options()) > scores[1]
+    candidates = [Candidate((n, EOS), log_p, -9.0) for n, log_p in enumerate([-30, -5, -4], 5)]
+    for last, order in (("Rain.", [2, 1, 0]), ("I don't know.", [1, 2, 0])):
+        texts = ["Odd.", "Snow.", last]
+        ranked = by_rank(candidates, Options(), lambda tokens, texts=texts: texts[tokens[0] - 5])
+        assert list(ranked) == [texts[index] for index in order]
+
+
+@pytest.mark.parametrize(("size", "count"), [(8000, 40), (8000, 1), (8001, 6), (30, 40)])
+def test_the_shortcut_finds_the_best_tokens(size, count):
+    scores = torch.randn(5, size, generator=torch.Generator().manual_seed(0))
+    scores[0, :: size // 16] += 9  # all in one group
+    assert [x.tolist() for x in top(scores, count)] == [
+        x.tolist() for x in scores.topk(min(count, size))
+    ]

@@ -1,61 +1,32 @@
 """Equivalences that hold for every architecture, whatever its weights."""
 
-import itertools
-import random
+from itertools import chain
 
 import pytest
 import torch
 
 from engine.decoding.beam import beam_search
-from engine.decoding.ranking import log_likelihoods
-from engine.decoding.sampling import Draw, sample
-from engine.model.config import ModelConfig
-from engine.model.seq2seq import Seq2Seq, pad
+from engine.decoding.choice import Draw
+from engine.decoding.ranking import log_likelihoods, log_priors
+from engine.decoding.sampling import sample
+from engine.model.seq2seq import pad
 from engine.text.tokenizer import BOS, EOS
+from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, tokens, untrained
 
-VOCABULARY = 12
-ATTENTIONS = {
-    "residual": ["dot", "general", "concat"],
-    "classic": ["none", "dot", "general", "concat", "bahdanau"],
-}
-CONFIGS = [
-    ModelConfig(
-        layout=layout,
-        attention=attention,
-        cell=cell,
-        bidirectional=both,
-        width=16,
-        heads=2,
-        encoder_layers=2 if both else 1,
-        decoder_layers=2,
-        tie_output=not both,
-    )
-    for layout, kinds in ATTENTIONS.items()
-    for attention, cell, both in itertools.product(kinds, ["gru", "lstm"], [True, False])
-]
-CONFIGS.append(ModelConfig(layout="classic", cell="gru", width=16, heads=1, bridge="joined"))
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+pytestmark = EVERY_CONFIG
 
 
-@pytest.fixture(
-    params=CONFIGS, ids=lambda c: f"{c.layout}-{c.attention}-{c.cell}-{c.bidirectional}"
-)
-def model(request):
-    torch.manual_seed(0)
-    return Seq2Seq(request.param, VOCABULARY).eval().requires_grad_(False)
-
-
-def rows(seed, lengths=(1, 9, 4, 6)):
-    rng = random.Random(seed)
-    return [(*rng.choices(range(EOS + 1, VOCABULARY), k=n - 1), EOS) for n in lengths]
+@pytest.fixture
+def model(config):
+    return untrained(config)
 
 
 def stepwise_losses(model, source, target):
-    state, token, losses = model.encode(source), torch.full_like(target[:, 0], BOS), []
+    state, token, losses = model.encode(source), torch.full_like(target[:, :1], BOS), []
     for expected in target.T:
         logits, state = model.step(token, state)
         losses.append(-logits.log_softmax(-1).gather(1, expected[:, None])[:, 0] * (expected != 0))
-        token = expected
+        token = expected[:, None]
     return torch.stack(losses, 1)
 
 
@@ -75,39 +46,35 @@ def test_the_first_token_of_the_source_reaches_the_reply(model):
     assert not torch.equal(model(pad([(4, 6, EOS)]), target), model(pad([(5, 6, EOS)]), target))
 
 
-def tokens(found):
-    return [[candidate.tokens for candidate in candidates] for candidates in found]
-
-
 def test_a_context_gets_the_same_replies_alone_and_in_a_batch(model):
     sources = rows(2)
     draws = [Draw(), Draw(4, 0.7, 5, 1.0, seed=1), Draw(2, 1.5, 40, 0.8, seed=2), Draw()]
     widths = [2, 1, 4, 3]
-    states = [model.encode(pad([source])) for source in sources]
-    batch = model.encode(pad(sources))
-    assert tokens(sample(model, batch, draws, 8)) == [
-        tokens(sample(model, state, [draw], 8))[0]
-        for state, draw in zip(states, draws, strict=True)
+    assert tokens(sample(model, sources, draws, 8)) == [
+        tokens(sample(model, [source], [draw], 8))[0]
+        for source, draw in zip(sources, draws, strict=True)
     ]
-    assert tokens(beam_search(model, batch, widths, 8)) == [
-        tokens(beam_search(model, state, [w], 8))[0]
-        for state, w in zip(states, widths, strict=True)
+    assert tokens(beam_search(model, sources, widths, 8)) == [
+        tokens(beam_search(model, [source], [w], 8))[0]
+        for source, w in zip(sources, widths, strict=True)
     ]
 
 
 def test_decoders_report_the_likelihood_of_what_they_wrote(model):
     state = model.encode(pad(rows(3)))
     draws = [Draw(6, 1.3, 9, seed=seed) for seed in range(4)]
-    for found in (sample(model, state, draws, 8), beam_search(model, state, [3] * 4, 8)):
+    sampled = sample(model, rows(3), draws, 8, scored=True)
+    priors = log_priors(model, [c.tokens for candidates in sampled for c in candidates])
+    assert all(c.log_prior == pytest.approx(priors[c.tokens], abs=1e-4) for c in chain(*sampled))
+    for found in (sampled, beam_search(model, rows(3), [3] * 4, 8)):
         owners, flat = zip(*((i, c) for i, cs in enumerate(found) for c in cs), strict=True)
         scored = log_likelihoods(model, state, owners, [candidate.tokens for candidate in flat])
         assert [candidate.log_p for candidate in flat] == pytest.approx(scored, abs=1e-4)
 
 
 def test_a_beam_of_one_is_greedy(model):
-    state = model.encode(pad(rows(4)))
-    assert tokens(beam_search(model, state, [1] * 4, 8)) == tokens(
-        sample(model, state, [Draw()] * 4, 8)
+    assert tokens(beam_search(model, rows(4), [1] * 4, 8)) == tokens(
+        sample(model, rows(4), [Draw()] * 4, 8)
     )
 
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from engine.model.seq2seq import Seq2Seq, pad
 from engine.text.tokenizer import NO_CONTEXT
-from tests.engine.test_model import CONFIGS, NO_GPU, VOCABULARY, rows
 from tests.support import toy
+from tests.support.architectures import CONFIGS, NO_GPU, VOCABULARY, rows
 from training import muon
 from training.fast.dropout import ThriftyDropout
 from training.fast.gru import BatchedGRU

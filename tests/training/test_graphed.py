@@ -16,8 +16,8 @@ from engine.decoding.options import Options
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.responder import Request, bare_replies
-from tests.engine.test_model import NO_GPU, VOCABULARY
 from tests.support import toy
+from tests.support.architectures import NO_GPU, VOCABULARY
 from tests.support.replay import replay_on_cpu
 from tests.training.test_fast import compute_in, distance, random_pairs
 from tests.training.test_trainer import DIALOGUES, assert_same_weights, before_step, recipe

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import torch
 
-from engine.decoding.sampling import Draw, Rows, choose
+from engine.decoding.choice import Draw, choose, dice, top
 from engine.text.split import join_words, split_words
 from training.writer.model import CONTEXT, Writer
 from training.writer.novel import BREAK, paragraphs_of
@@ -20,14 +20,14 @@ def next_words(
 ) -> list[str]:
     """`count` words, each drawn from those nearest to the predicted vector."""
     draw = Draw(temperature=temperature, top_k=_NEAREST, seed=seed) if temperature else Draw()
-    rows = Rows.of([draw], count, writer.vectors.device)
+    table = torch.from_numpy(dice([draw], 1, count, count)).to(writer.vectors.device)
     text = [BREAK, *words]
     used: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for position in range(count):
         scores = writer.next_scores(writer.encode(text[-CONTEXT:])[None])
         followers = used[tuple(text[-_RUN:])]
         scores[0, followers] -= _PENALTY
-        chosen = int(choose(scores, rows, position, draw.top_k))
+        chosen = int(choose(*top(scores, draw.top_k), table[:, position]))
         followers.append(chosen)
         text.append(writer.words[chosen])
     return text[-count:]
