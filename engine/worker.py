@@ -1,14 +1,10 @@
 """Claims tickets, answers them in batches off the event loop, and commits."""
 
 import asyncio
-import logging
 import math
 import time
-import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 from engine import policy
@@ -19,6 +15,7 @@ from engine.device import pick_device
 from engine.errors import CheckpointError
 from engine.lifecycle import all_of, race
 from engine.messages import Job
+from engine.model_thread import ModelThread
 from engine.monitoring import metrics
 from engine.monitoring.state import State
 from engine.presence import Presence
@@ -32,7 +29,6 @@ from engine.text.blocklist import Blocklist
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
 _QUICK_SECONDS = 1.0  # beside a slower batch, the store's share of the time is nothing
 DRAIN_SECONDS = 10.0
-log = logging.getLogger(__name__)
 
 
 def _is_suspect(job: Job) -> bool:
@@ -47,24 +43,12 @@ class Worker:
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
         self._presence = Presence(store, settings, self.shelf)
         self._batch_size = settings.batch_size_on(self.shelf.device.type)
-        self._thread = ThreadPoolExecutor(1, "model")
-        self._batch_seconds = math.inf
-        self._busy_since: list[float] = []
+        self._model = ModelThread(self.responder)
         self._set_aside: list[tuple[float, Job]] = []
         """Jobs whose writers may still be typing, and when to look at each again."""
 
     def state(self) -> State:
-        """Safe to ask from any thread."""
-        waits = [time.monotonic() - since for since in self._busy_since.copy()]
-        return "stuck" if max(waits, default=0) > self._settings.stuck_seconds else "serving"
-
-    @contextmanager
-    def _awaiting_model(self) -> Iterator[None]:
-        self._busy_since.append(since := time.monotonic())
-        try:
-            yield
-        finally:
-            self._busy_since.remove(since)
+        return "stuck" if self._model.longest_wait() > self._settings.stuck_seconds else "serving"
 
     async def start(self, first_default: str | None = None) -> None:
         """Load and warm up the default model, so that a bad one is reported before any traffic."""
@@ -98,7 +82,7 @@ class Worker:
                 overrun(),
             )
         finally:
-            self._thread.shutdown(wait=False)
+            self._model.close()
             await self._presence.leave()
 
     async def _work(self, stop: asyncio.Event) -> None:
@@ -115,9 +99,10 @@ class Worker:
 
     def _is_rush(self, claimed: Sequence[Job]) -> bool:
         """More is waiting, and a second batch in hand can neither fall overdue nor meet a crash."""
+        quick = min(self._settings.takeover_seconds / 10, _QUICK_SECONDS)
         return (
             len(claimed) == self._batch_size
-            and self._batch_seconds < min(self._settings.takeover_seconds / 10, _QUICK_SECONDS)
+            and self._model.batch_seconds < quick
             and not any(map(_is_suspect, claimed))
         )
 
@@ -127,8 +112,10 @@ class Worker:
         last: list[Sequence[Job]] = []
 
         async def take_turns(batch: Sequence[Job]) -> None:
-            while self._is_rush(batch) and not last and not stop.is_set():
+            while self._is_rush(batch):
                 await self._round(batch, pause)
+                if last or stop.is_set():
+                    return
                 batch = await self._claim()
             last.append(batch)
 
@@ -174,7 +161,7 @@ class Worker:
         if ended:
             await self._store.commit(ended)
         for model, batch in by_model.items():
-            with self._awaiting_model():
+            with self._model.awaited():
                 checkpoint = await self.shelf.get_or_starter(model)
             await self._answer(checkpoint, batch)
 
@@ -189,9 +176,7 @@ class Worker:
             )
             for job in jobs
         ]
-        loop = asyncio.get_running_loop()
-        with self._awaiting_model():
-            texts = await loop.run_in_executor(self._thread, self._timed, checkpoint, requests)
+        texts = await self._model.answer(checkpoint, requests)
         now, latency = time.time(), metrics.ANSWER_LATENCY.labels(checkpoint.name)
         for job in jobs:
             latency.observe(max(now - job.messages[0].at, 0))
@@ -200,28 +185,4 @@ class Worker:
                 policy.answered(job, text, now) if text else policy.failed(job, now)
                 for job, text in zip(jobs, texts, strict=True)
             ]
-        )
-
-    def _timed(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
-        started = time.monotonic()
-        texts = self._respond(checkpoint, requests)
-        self._batch_seconds = time.monotonic() - started
-        metrics.BATCH_SIZE.labels(checkpoint.name).observe(len(requests))
-        metrics.BATCH_SECONDS.labels(checkpoint.name).observe(self._batch_seconds)
-        return texts
-
-    def _respond(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
-        """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
-        try:
-            return [answer.text for answer in self.responder.respond(checkpoint, requests)]
-        except Exception as error:
-            if len(requests) == 1:
-                # Without the error's own words, which may quote the message.
-                trace = "".join(traceback.format_tb(error.__traceback__))
-                log.error("%s raised %s\n%s", checkpoint.name, type(error).__name__, trace)
-                metrics.MODEL_ERRORS.labels(checkpoint.name).inc()
-                return [None]
-        half = len(requests) // 2
-        return self._respond(checkpoint, requests[:half]) + self._respond(
-            checkpoint, requests[half:]
         )
