@@ -1,5 +1,6 @@
 """Settings, from the environment and `.env`. `.env.example` lists each of them."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -167,7 +168,18 @@ class Settings(BaseSettings, Options):
 
     @property
     def models(self) -> Path:
-        return self.home / "models"
+        """Checked here, because its checkpoints would otherwise seem to be missing or damaged."""
+        folder = self.home / "models"
+        try:
+            os.scandir(folder).close()
+        except PermissionError:
+            raise BackchatError(
+                f"This user may not read {folder}; run every worker and trainer as its owner, "
+                "with the same numeric id on each host"
+            ) from None
+        except OSError:
+            pass  # the first checkpoint makes it
+        return folder
 
     def batch_size_on(self, device_type: str) -> int:
         """Unless one was chosen, a GPU's is larger: there a batch's time hardly grows with it."""

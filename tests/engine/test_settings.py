@@ -2,6 +2,7 @@ import json
 import logging
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from redis.connection import parse_url
@@ -106,6 +107,13 @@ def test_a_password_of_any_characters_joins_the_address(url, rest):
 def test_the_batch_size_follows_the_device_unless_it_is_set():
     assert Settings().batch_size_on("cuda") > Settings().batch_size_on("cpu")
     assert Settings(batch_size=32).batch_size_on("cuda") == 32
+
+
+def test_a_models_folder_of_another_user_is_named_as_that(monkeypatch):
+    with monkeypatch.context() as patch:  # for root, no mode would refuse it
+        patch.setattr("os.scandir", Mock(side_effect=PermissionError))
+        with pytest.raises(BackchatError, match="as its owner"):
+            Settings().models  # noqa: B018
 
 
 def test_every_kind_of_secret_is_known():
