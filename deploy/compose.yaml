@@ -75,7 +75,10 @@ services:
     image: redis:7.4-alpine
     user: redis
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction, --requirepass, *password]
+    command: [
+      redis-server, --requirepass, *password,
+      --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction,
+    ]
     environment:
       REDISCLI_AUTH: *password
     healthcheck:

@@ -25,9 +25,15 @@ def test_a_platforms_secrets_reach_only_its_own_service(name):
             assert bool(OURS[name]["environment"][setting]) == (name.upper() in setting)
 
 
-def test_nothing_is_published_and_training_gets_no_secret():
+def test_no_port_is_published_and_training_is_not_given_the_secrets():
     assert not [service for service in SERVICES.values() if "ports" in service]
     assert OURS.keys() == {"telegram", "discord", "worker", "worker-gpu"}
+
+
+def test_redis_confirms_only_what_it_has_kept():
+    _, *arguments = SERVICES["redis"]["command"]
+    options = dict(zip(arguments[::2], arguments[1::2], strict=True))
+    assert (options["--appendonly"], options["--appendfsync"]) == ("yes", "always")
 
 
 def test_a_stop_leaves_time_to_drain():
