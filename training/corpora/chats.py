@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from training.corpora.source import Item
+from training.corpora.source import Item, extended
 from training.corpora.threads import Turn, threads
 
 SILENCE_SECONDS = 3600
@@ -48,7 +48,7 @@ def conversations(messages: Sequence[Message]) -> Iterator[Item]:
                 or (target is not None and target in (last, turns[last].parent))
             )
         ):
-            turns[last].text = f"{turns[last].text} {message.text}".strip()
+            turns[last].text = extended(turns[last].text, message.text).strip()
         else:
             if parent is not None and turns[parent].speaker == message.author:
                 parent = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.errors import BackchatError
 from training.corpora.records import TURN_LISTS, is_turn, record
-from training.corpora.source import Broken, Item, Source
+from training.corpora.source import LONGEST_LINE, Broken, Item, Source
 
 Event = tuple[str, Any]
 """As ijson's: `start_map`, `end_map`, `start_array`, `end_array`, or else a key or a scalar."""
@@ -29,9 +29,22 @@ class _Open:
 def json_events(source: Source) -> Iterator[Event]:
     import ijson
 
-    stream = ijson.from_iter(block.encode() for block in source.blocks())
+    unparsed = 0
+
+    def blocks() -> Iterator[bytes]:
+        nonlocal unparsed
+        for block in source.blocks():
+            # The parser starts a value over with each block.
+            if (unparsed := unparsed + len(block)) > LONGEST_LINE:
+                raise BackchatError(
+                    f"{source} has a value of over {LONGEST_LINE:,} characters; take it out"
+                )
+            yield block.encode()
+
     try:
-        yield from ijson.basic_parse(stream, multiple_values=True)
+        for event in ijson.basic_parse(ijson.from_iter(blocks()), multiple_values=True):
+            unparsed = 0
+            yield event
     except (ijson.JSONError, ValueError, ArithmeticError) as error:
         detail = error.args[0] if isinstance(error, ijson.JSONError) else "a bad escape or number"
         detail = detail.decode(errors="replace") if isinstance(detail, bytes) else detail

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from training.corpora.paragraphs import GUTENBERG, paragraphs
-from training.corpora.source import Item, Source
+from training.corpora.source import Item, Source, extended
 from training.dialogues import Dialogue
 
 NARRATION_BYTES = 150
@@ -31,7 +31,7 @@ def recognises(source: Source) -> bool:
 
 
 def _join(first: str, second: str) -> str:
-    return first + " " * (first[-1:].isascii() or second[:1].isascii()) + second
+    return extended(first, second, " " * (first[-1:].isascii() or second[:1].isascii()))
 
 
 def _full_stop(speech: str) -> str:
@@ -47,7 +47,8 @@ def read(source: Source) -> Iterator[Item]:
         end, speaking = 0, unclosed and bool(style.match(paragraph))
         unclosed = False
         for match in style.finditer(paragraph):
-            text, before = match[1].strip(), paragraph[end : match.start()].rstrip()
+            start = max(end, match.start() - 3 * NARRATION_BYTES)  # more would change nothing
+            text, before = match[1].strip(), paragraph[start : match.start()].rstrip()
             # Chinese puts many speakers in one paragraph, and announces each with a colon.
             announced = before.endswith("：") or (before.endswith(":") and not before.isascii())
             if not text or not (announced or text.endswith(_SPEECH_ENDS) or not match[2]):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from engine.answers.entry import column_kind
+from training.corpora.source import extended
 from training.dialogues import Dialogue, dialogue_from
 
 TURN_LISTS = ("turns", "messages", "conversations", "conversation", "dialog", "dialogue")
@@ -56,7 +57,7 @@ def attributed(messages: Iterable[tuple[str, str]]) -> Dialogue:
         if speaker.casefold() in _INSTRUCTIONS | _TOOLS:
             continue
         if speaker and speakers[-1:] == [speaker]:
-            turns[-1] += " " + text
+            turns[-1] = extended(turns[-1], text)
         else:
             speakers.append(speaker)
             turns.append(text)

@@ -8,11 +8,13 @@ from typing import cast
 
 from engine.errors import BackchatError
 from engine.text.files import COMPRESSIONS, File, encoding_of, open_text, reading
+from training.corpora.packing import check_unpacked_size
 from training.dialogues import Dialogue
 
 BOM = "\ufeff"
 _HEAD = 2**16
 LONGEST_LINE = 2**24
+LONGEST_TURN = 2000
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Source:
 
     @functools.cached_property
     def encoding(self) -> str:
+        check_unpacked_size(self.file)  # here, because all reading starts here, and once
         return self._given_encoding or encoding_of(self.file)
 
     @property
@@ -107,6 +110,11 @@ def _head(source: Source) -> str:
     if head.count("\0") > 3 + len(head) / 20:
         raise BackchatError(f"{source} is not text; save it as UTF-8 text or CSV")
     return head
+
+
+def extended(turn: str, more: str, space: str = " ") -> str:
+    """Of a turn that is too long to be learned, only the end is kept, or joining would crawl."""
+    return (turn + space + more)[-2 * LONGEST_TURN :]
 
 
 def mostly(flags: list[bool]) -> bool:

@@ -5,15 +5,16 @@ import re
 from collections.abc import Iterator
 
 from engine.errors import BackchatError
-from training.corpora.source import Broken, Item, Skipped, Source
+from training.corpora.source import Broken, Item, Skipped, Source, extended
 from training.dialogues import Dialogue
 
 PAUSE_SECONDS = 5
+LONGEST_CUE = 5000
 _TIMES = re.compile(r"^[\d:]+[,.]\d+ *--> *\d|^\[Script Info\]", re.MULTILINE)
 _NOT_SPOKEN = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|[♪♫][^♪♫]*[♪♫]?|<[^<>]*>")
 _DASH_FIRST = re.compile(r"^[^\S\n]*[-–](?!-)", re.MULTILINE)
 _DASH_AFTER_SENTENCE = re.compile(r"(?<=[.?!。？！]) ?-(?!-)| -(?=[^\W\d])")
-_BAD_TIMES = re.compile(r"\d:\d\d\S* *-+> *\d")
+_BAD_TIMES = re.compile(r"\d:\d\d\S{0,20} *-+> *\d")
 _NAME = re.compile(r"^[A-Z][A-Z .]+:")
 
 
@@ -26,11 +27,26 @@ def _continues(previous: str, text: str) -> bool:
     return previous[-1] in ",，、" or (unfinished and text.lstrip(".")[:1].islower())
 
 
+def _cut_cues(source: Source) -> Iterator[str]:
+    """The file's lines. The library's time grows with the square of a cue's length."""
+    from pysubs2 import formats
+
+    kind = formats.get_format_class(formats.autodetect_format(source.head[:10_000]))
+    stamp, room = getattr(kind, "TIMESTAMP", None), LONGEST_CUE
+    for _, line in source.lines():
+        # Where times have no line of their own, each line is a cue.
+        if stamp is None or len(stamp.findall(line[:LONGEST_CUE])) == 2:
+            room = LONGEST_CUE
+        if room > 0:
+            yield line[:room] + "\n"
+            room -= len(line) + 1
+
+
 def read(source: Source) -> Iterator[Item]:
     import pysubs2
 
     try:
-        cues = pysubs2.SSAFile.from_string("".join(source.blocks()))
+        cues = pysubs2.SSAFile.from_string("".join(_cut_cues(source)))
     except (pysubs2.exceptions.Pysubs2Error, ValueError, LookupError) as error:
         raise BackchatError(f"{source} is not subtitles ({error}); save it as SRT") from None
     turns: list[str] = []
@@ -52,7 +68,7 @@ def read(source: Source) -> Iterator[Item]:
         for index, part in enumerate(parts):
             if text := " ".join(_NAME.sub("", part.strip()).split()):
                 if index == 0 and turns and turns[-1] and _continues(turns[-1], text):
-                    turns[-1] += " " + text
+                    turns[-1] = extended(turns[-1], text)
                 else:
                     turns.append(text)
     yield Dialogue.of(turns)

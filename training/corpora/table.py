@@ -14,6 +14,7 @@ from training.dialogues import Dialogue
 
 _Line = tuple[int, str]
 _DECLARED = re.compile(r"sep=.")  # Excel's convention
+_REREADS = 10  # of each line, on average, after quotes that were wrong
 _ADD_HEADER = "add a row on top that names the columns 'question' and 'answer'"
 
 
@@ -36,8 +37,11 @@ def looks_tabbed(source: Source) -> bool:
 
 def _quoted_row(
     first: _Line, rest: Iterator[_Line], again: deque[_Line], separator: str
-) -> list[str] | None:
-    """A row may span lines. If its quotes are wrong, the lines that it swallowed go to `again`."""
+) -> tuple[list[str] | None, int]:
+    """A row may span lines. If its quotes are wrong, the lines that it swallowed go to `again`.
+
+    Returns its cells, and the number of those lines.
+    """
     taken: list[_Line] = []
 
     def feed() -> Iterator[str]:
@@ -49,20 +53,29 @@ def _quoted_row(
     try:
         cells = next(csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True))
         if not (taken and separator == "\t" and "\t" in "".join(cells)):
-            return cells
+            return cells, 0
     except csv.Error:
         pass
     again.extendleft(reversed(taken))
     # Scripts write TSV with no quoting, so there a quote can be part of the text.
-    return first[1].split(separator) if separator == "\t" else None
+    return first[1].split(separator) if separator == "\t" else None, len(taken)
 
 
-def _rows(lines: Iterable[_Line], separator: str) -> Iterator[tuple[int, list[str] | None]]:
+def _rows(
+    source: Source, lines: Iterable[_Line], separator: str
+) -> Iterator[tuple[int, list[str] | None]]:
     """The rows that are not empty; None where the quotes are wrong."""
-    rest, again = iter(lines), deque[_Line]()
+    rest, again, rereads = iter(lines), deque[_Line](), 0
     while line := again.popleft() if again else next(rest, None):
         number, text = line
-        cells = _quoted_row(line, rest, again, separator) if '"' in text else text.split(separator)
+        cells, returned = (
+            _quoted_row(line, rest, again, separator) if '"' in text else (text.split(separator), 0)
+        )
+        if returned and (rereads := rereads + returned) > _REREADS * (again[-1][0] + 1000):
+            raise BackchatError(
+                f"{source}, line {number}: quotes keep opening and never close; "
+                "save it as CSV again, or take the quotes out"
+            )
         if cells is None:
             yield number, None
         elif any(cells := [cell.strip() for cell in cells]) and not _DECLARED.fullmatch(text):
@@ -86,7 +99,7 @@ def _layout(source: Source) -> _Layout:
     for separator in SEPARATORS:
         if header := find_header(source.head, separator, kind_of):
             return _named(source, separator, header)
-        for _, cells in _rows(enumerate(source.head.split("\n"), 1), separator):
+        for _, cells in _rows(source, enumerate(source.head.split("\n"), 1), separator):
             filled = [place for place, cell in enumerate(cells or ()) if cell]
             shapes[separator] += len(filled) > 2
             if len(filled) == 2:
@@ -105,7 +118,7 @@ def _layout(source: Source) -> _Layout:
 def read(source: Source) -> Iterator[Item]:
     layout = _layout(source)
     start, titles = layout.header or (0, [])
-    for number, cells in _rows(source.lines(), layout.separator):
+    for number, cells in _rows(source, source.lines(), layout.separator):
         if number <= start or cells == titles:
             continue
         if cells is None:

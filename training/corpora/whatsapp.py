@@ -19,7 +19,7 @@ _AFTERNOON = ("p", "下午", "中午", "傍晚", "晚上")
 _SAID = re.compile(r'([^:："“]{1,80})[:：] ?(.*)', re.DOTALL)
 # iOS starts whatever the person did not type with a left-to-right mark.
 _MEDIA = re.compile(
-    r"\u200e|<[^<>]*[ \u3400-\u9fff][^<>]*>$|\S+\.\w{3,4} [(（][^()]+[)）]$|null$|POLL:$"
+    r"\u200e|<(?=[^<>]*[ \u3400-\u9fff])[^<>]*>$|\S+\.\w{3,4} [(（][^()]+[)）]$|null$|POLL:$"
     r"|(?:This message was deleted|You deleted this message|Missed (?:voice|video) call"
     r"|(?:image|video|audio|sticker|GIF|document) omitted|(?:这条|此)[消信]息已删除)[.。]?$"
     r"|(?:live )?location(?: shared$|: https?:)"

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 
-LONGEST_TURN = 2000
 # What Excel makes of a line that starts with "-" or "=".
 SPREADSHEET_ERRORS = frozenset(["#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#N/A", "#ERROR!"])
 

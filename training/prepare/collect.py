@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+from engine.errors import BackchatError
 from training.corpora.formats import Reading
-from training.corpora.source import Broken, Skipped
+from training.corpora.source import LONGEST_TURN, Broken, Skipped
 from training.corpora.spacing import joiner
 from training.dialogues import Dialogue
 from training.prepare.clean import (
-    LONGEST_TURN,
     SPREADSHEET_ERRORS,
     UNDECODABLE,
     normalise,
@@ -58,6 +58,14 @@ class Collector:
         """Who was heard, when only one speaker is wanted."""
 
     def dialogues(self, reading: Reading) -> Iterator[Dialogue]:
+        try:
+            yield from self._dialogues(reading)
+        except MemoryError:
+            raise BackchatError(
+                f"{reading.sources[0]} needs more memory than there is; split it into smaller files"
+            ) from None
+
+    def _dialogues(self, reading: Reading) -> Iterator[Dialogue]:
         report, sources = self._report, reading.sources
         read, undecodable = report.read, report.dropped["undecodable"]
         marked = reading.is_export or any(map(is_marked_private, sources))
