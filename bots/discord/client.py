@@ -13,6 +13,7 @@ import discord
 from discord.http import Route
 from discord.state import AutoShardedConnectionState, ConnectionState
 
+from bots.discord.buckets import forget_spent_buckets
 from engine.errors import BackchatError
 from engine.settings import Settings, reveal
 
@@ -66,6 +67,7 @@ class Client(discord.Client):
             max_ratelimit_timeout=30,  # the least it takes; longer waits are left to the caller
             guild_ready_timeout=0,
         )
+        forget_spent_buckets(self.http)
 
     def _get_state(self, **options: Any) -> ConnectionState[Any]:
         # The plain state forgets every server whenever any shard starts a session.
