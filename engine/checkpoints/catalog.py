@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,6 +17,7 @@ SCRATCH = "none"
 """Stands for no checkpoint, so none may be called that."""
 _STARTER_FOLDER = Path(__file__).parent.parent / STARTER
 _NAME = re.compile(r"\w[\w.-]*")
+_MANIFEST_BYTES = 2**24
 _NAME_BYTES = 48  # a name has to fit in a Telegram button's 64 bytes of data
 
 
@@ -75,9 +77,21 @@ class Catalog:
             f"Cannot write to {self.root} ({error.strerror}); make room there or set BACKCHAT_HOME"
         )
 
+    def read(self, name: str, file: str, limit: int) -> bytes:
+        path = self.existing(name) / file
+        with suppress(OSError):
+            if path.stat().st_size > limit:
+                raise CheckpointError(
+                    f"The {file} of {name!r} is over the limit of {limit >> 20:,} MiB; "
+                    "copy it again, or train a smaller model"
+                )
+            if path.is_file():  # a pipe or a device might never end
+                return path.read_bytes()
+        raise damaged(name, f"{file} is missing or unreadable")
+
     def manifest(self, name: str) -> Manifest:
         try:
-            fields = json.loads((self.existing(name) / MANIFEST).read_bytes())
+            fields = json.loads(self.read(name, MANIFEST, _MANIFEST_BYTES))
             if fields["format"] > FORMAT:
                 raise CheckpointError(
                     f"Checkpoint {name!r} was written by a newer backchat; upgrade to use it"
@@ -85,8 +99,8 @@ class Catalog:
             return Manifest.model_validate(fields)
         except ValidationError as error:
             raise damaged(name, "{}: {}: {}".format(MANIFEST, *first_problem(error))) from None
-        except (OSError, ValueError, KeyError, TypeError, RecursionError):
-            raise damaged(name, f"{MANIFEST} is missing or unreadable") from None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise damaged(name, f"{MANIFEST} is unreadable") from None
 
     def remove(self, name: str) -> None:
         if name == STARTER:

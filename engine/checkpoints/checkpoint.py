@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 
 import safetensors.torch
 import torch
@@ -25,7 +24,7 @@ from engine.text.tokenizer import Tokenizer
 from engine.text.vocabulary import VocabularyTokenizer
 
 _SCALE = ":scale"
-MAX_BYTES = 2**30
+MAX_BYTES, _TOKENIZER_BYTES = 2**30, 2**26
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,9 @@ def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def dequantize(packed: dict[str, Tensor]) -> dict[str, Tensor]:
     return {
-        name: weight * packed[name + _SCALE] if weight.dtype == torch.int8 else weight
+        name: weight * packed[name + _SCALE].expand_as(weight)
+        if weight.dtype == torch.int8
+        else weight
         for name, weight in packed.items()
         if not name.endswith(_SCALE)
     }
@@ -119,26 +120,19 @@ def publish(
     return manifest
 
 
-def _read_verified(path: Path, sha256: str, name: str) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise CheckpointError(
-                f"Checkpoint {name!r} is over the 1 GiB limit; train a smaller one"
-            )
-        content = path.read_bytes()
-    except OSError:
-        raise damaged(name, f"{path.name} is missing or unreadable") from None
+def _read_verified(catalog: Catalog, name: str, file: str, limit: int, sha256: str) -> bytes:
+    content = catalog.read(name, file, limit)
     if hashlib.sha256(content).hexdigest() != sha256:
-        raise damaged(name, f"{path.name} does not match its checksum")
+        raise damaged(name, f"{file} does not match its checksum")
     return content
 
 
 def load(
     catalog: Catalog, name: str, device: torch.device, precision: Precision = "auto"
 ) -> Checkpoint:
-    manifest, folder = catalog.manifest(name), catalog.folder(name)
-    weights = _read_verified(folder / WEIGHTS, manifest.weights_sha256, name)
-    pieces = _read_verified(folder / TOKENIZER, manifest.tokenizer_sha256, name)
+    manifest = catalog.manifest(name)
+    weights = _read_verified(catalog, name, WEIGHTS, MAX_BYTES, manifest.weights_sha256)
+    pieces = _read_verified(catalog, name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
     try:
         tokenizer = parse_tokenizer(pieces, manifest.text)
         model = Seq2Seq.of(

@@ -87,7 +87,12 @@ def import_tutorial(catalog: Catalog, path: Path, name: str) -> None:
     try:
         if path.stat().st_size > 4 * MAX_BYTES:  # it also holds two optimisers' state
             raise CheckpointError(f"{path} is over the 4 GiB limit; import a smaller model")
-        model, tokenizer = _convert(torch.load(path, "cpu", weights_only=True))
+        saved = torch.load(path, "cpu", weights_only=True)
+        # A small file can describe a vast tensor, by repeating one number.
+        weights = sum(w.numel() for part in ("en", "de", "embedding") for w in saved[part].values())
+        if 4 * weights > 2 * MAX_BYTES:
+            raise CheckpointError(f"{path} holds over 2 GiB of weights; import a smaller model")
+        model, tokenizer = _convert(saved)
     except OSError as error:
         raise CheckpointError(f"Cannot read {path} ({error.strerror}); check the path") from None
     except (

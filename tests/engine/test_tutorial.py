@@ -107,3 +107,9 @@ def test_a_file_that_would_run_code_is_refused(tmp_path):
     torch.save({"en": Trap()}, "trap.tar")
     assert "only tensors" in one_line_error(backchat("models", "import", "trap.tar", check=False))
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_small_file_cannot_ask_for_vast_memory():
+    vast = {"weight": torch.zeros(1).expand(10**7, 500)}
+    torch.save({"en": {}, "de": {}, "embedding": vast}, "vast.tar")
+    assert "over 2 GiB" in one_line_error(backchat("models", "import", "vast.tar", check=False))
