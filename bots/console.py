@@ -27,7 +27,7 @@ def terminal_settings(settings: Settings) -> Settings:
     """
     roomy = {name: Settings.model_fields[name].default for name in ("chat_queue", "bot_queue")}
     own = {"admins": frozenset([USER]), "burst_seconds": 0, "takeover_seconds": 3600}
-    return settings.model_copy(update=roomy | own)
+    return settings.model_copy(update=roomy | own | {"batch_size": 1})
 
 
 async def _typed_lines() -> AsyncIterator[str]:

@@ -56,10 +56,9 @@ def _with_switchboard(settings: "Settings", call: Callable[["Switchboard"], Awai
     from engine.switch import Switchboard
 
     async def probe_locally(name: str) -> "Finding":
-        from engine.device import pick_device
         from engine.shelf import Shelf
 
-        return await Shelf(_catalog(settings), pick_device(settings.device)).probe(name)
+        return await Shelf(settings).probe(name)
 
     async def run() -> T:
         async with open_store(settings) as store:

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import partial
 from importlib.util import find_spec
 
-from engine.checkpoints.catalog import Catalog
 from engine.diagnosis import Check, Diagnosis
 from engine.errors import BackchatError
 from engine.extras import missing_extra
@@ -35,7 +34,6 @@ async def _device(settings: Settings) -> Diagnosis:
 
 
 async def _checkpoints(settings: Settings) -> Diagnosis:
-    from engine.device import pick_device
     from engine.shelf import Shelf
 
     try:
@@ -44,7 +42,7 @@ async def _checkpoints(settings: Settings) -> Diagnosis:
             models = [await switchboard.default(), *(await switchboard.pins()).values()]
     except BackchatError:  # which the store's own check reports
         models = [ModelRef()]
-    shelf = Shelf(Catalog(settings.models), pick_device(settings.device))
+    shelf = Shelf(settings)
     for model in dict.fromkeys(models):
         await shelf.get(model)
     names = ", ".join(dict.fromkeys(model.name for model in models))

@@ -1,8 +1,10 @@
 """CUDA graphs. A recurrent net launches many tiny kernels; a graph launches them all at once."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import ExitStack
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 import torch
@@ -26,15 +28,18 @@ class Recorder:
 
     def record(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """A replay of `work`, and the tensors that it fills. Recording itself computes nothing."""
-        graph = torch.cuda.CUDAGraph()
+        graph, caller = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._stream.device)
         # Not `torch.cuda.graph`, which first waits for the whole device and empties its cache.
-        with _capturing, torch.cuda.stream(self._stream):
-            with torch.inference_mode(False):  # it makes the random state that all graphs share
+        with _capturing, torch.cuda.stream(self._stream), ExitStack() as afterwards:
+            gc.disable()  # an old graph that was freed now would spoil this one
+            afterwards.callback(gc.enable)
+            # Starting writes to the random state that all graphs share, so it takes its turn.
+            self._stream.wait_stream(caller)
+            afterwards.callback(caller.wait_stream, self._stream)
+            with torch.inference_mode(False):
                 graph.capture_begin(self._pool, capture_error_mode="thread_local")
-            try:
-                return graph.replay, work()
-            finally:
-                graph.capture_end()
+            afterwards.callback(graph.capture_end)
+            return graph.replay, work()
 
 
 def recorder_for(device: torch.device) -> Recorder | None:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from engine.decoding.options import Options
+from engine.decoding.options import Options, Precision
 from engine.env_file import read_env_file
 from engine.errors import BackchatError, first_problem
 
@@ -39,6 +39,7 @@ class Settings(BaseSettings, Options):
     redis_password: SecretStr | None = None
     redis_url: SecretStr | None = None
     device: str = "auto"
+    precision: Precision = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
     metrics_host: str = "127.0.0.1"
@@ -82,7 +83,14 @@ class Settings(BaseSettings, Options):
     takeover_seconds: float = Field(default=15, ge=1, le=3600)
 
     @field_validator(
-        "device", "log_level", "log_format", "decode", "trigger", "memory", mode="before"
+        "device",
+        "precision",
+        "log_level",
+        "log_format",
+        "decode",
+        "trigger",
+        "memory",
+        mode="before",
     )
     @classmethod
     def _ignore_case(cls, value: object) -> object:

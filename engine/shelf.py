@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 
-import torch
-
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
+from engine.decoding.decoder import capture_graphs
+from engine.device import keep_freed_memory, pick_device
 from engine.errors import CheckpointError
 from engine.responder import Request, bare_replies
+from engine.settings import Settings
 from engine.switch import Finding, ModelRef
 
 _KEPT = 4
@@ -24,15 +25,24 @@ def _reference(checkpoint: Checkpoint) -> ModelRef:
 
 
 class Shelf:
-    def __init__(self, catalog: Catalog, device: torch.device) -> None:
-        self.catalog, self.device = catalog, device
+    def __init__(self, settings: Settings, device: str | None = None, serves: bool = False) -> None:
+        """If it `serves`, each checkpoint is made ready for every size of batch."""
+        self.catalog, self.device = Catalog(settings.models), pick_device(device or settings.device)
+        self.batch_size = settings.batch_size_on(self.device.type)
+        self._settings, self._serves = settings, serves
+        keep_freed_memory()
         self._loaded: dict[ModelRef, Checkpoint] = {}
         self._failed: dict[ModelRef, float] = {}
 
+    def load(self, name: str) -> Checkpoint:
+        return load(self.catalog, name, self.device, self._settings.precision)
+
     def _load_and_try(self, name: str) -> Checkpoint:
         try:
-            checkpoint = load(self.catalog, name, self.device)
+            checkpoint = self.load(name)
             bare_replies(checkpoint, [Request(["Hello!"]), Request(["你好！"])])
+            if self._serves:
+                capture_graphs(checkpoint, self._settings.options, self.batch_size)
         except CheckpointError:
             raise
         except Exception as error:  # or trying a checkpoint would end every worker at once

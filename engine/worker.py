@@ -9,9 +9,7 @@ from dataclasses import replace
 
 from engine import policy
 from engine.answers.book import AnswerBook
-from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint
-from engine.device import pick_device
 from engine.errors import CheckpointError
 from engine.lifecycle import all_of, race
 from engine.messages import Job
@@ -39,10 +37,10 @@ class Worker:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
         self._switchboard = Switchboard(store)
-        self.shelf = Shelf(Catalog(settings.models), pick_device(settings.device))
+        self.shelf = Shelf(settings, serves=True)
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
         self._presence = Presence(store, settings, self.shelf)
-        self._batch_size = settings.batch_size_on(self.shelf.device.type)
+        self._batch_size = self.shelf.batch_size
         self._model = ModelThread(self.responder)
         self._set_aside: list[tuple[float, Job]] = []
         """Jobs whose writers may still be typing, and when to look at each again."""

@@ -26,7 +26,7 @@ from training.pairs import Encoder
 T = TypeVar("T")
 _DRAWS, _CHOICES = 1000, 20
 MAX_REPLY_BYTES = 200
-_BATCH = 32
+_BATCH = 64
 _SAMPLES = 10
 _GUARDED_TURNS = 40
 
@@ -83,7 +83,7 @@ def _relevances(
     checkpoint: Checkpoint, contexts: Sequence[Sequence[str]], choices: Sequence[Sequence[str]]
 ) -> list[list[float]]:
     """Each choice's score after its context: mean likelihood, for a model that has no prior."""
-    model = checkpoint.model
+    model = checkpoint.fast_model
     ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for texts in choices for text in texts}
     priors = log_priors(model, list(ids.values())) if checkpoint.manifest.has_prior else {}
     scores = []

@@ -2,7 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
+
+import torch
 
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.decoding.batch import SHORTEST_SOURCE, bucket
@@ -87,15 +91,13 @@ def decode(checkpoint: Checkpoint, tasks: Sequence[Task]) -> list[str | None]:
 
 
 def capture_graphs(checkpoint: Checkpoint, options: Options, batch_size: int) -> None:
-    """Decode each shape of batch once, so that no chat has to wait for its graphs."""
+    """Decode each shape of batch once. A graph that this misses is captured on first use."""
     if not checkpoint.graphs.fixed_shapes:
         return
-    longest = max(SHORTEST_SOURCE, bucket(checkpoint.manifest.text.context_tokens))
-    method = method_for(options, checkpoint)
-    draw = _draw(Task((), options, accepts=bool), method)
-    for size in {bucket(n + 1) for n in range(batch_size)}:
-        for length in {bucket(n) for n in range(SHORTEST_SOURCE, longest + 1)}:
-            source = (checkpoint.source(["What did you do today? 你今天做了什么？"]) * length)[
-                -length:
-            ]
-            propose(checkpoint, method, [(source, draw)] * size)
+    method, words = method_for(options, checkpoint), checkpoint.source(["What did you do? 你呢？"])
+    draw, text = _draw(Task((), options, accepts=bool), method), checkpoint.manifest.text
+    lengths = {max(SHORTEST_SOURCE, bucket(n + 1)) for n in range(text.context_tokens)}
+    # The largest first, so that the others fit in its scratch memory.
+    for size, length in sorted(product({bucket(n + 1) for n in range(batch_size)}, lengths))[::-1]:
+        with suppress(torch.OutOfMemoryError):  # a worker would halve such a batch
+            propose(checkpoint, method, [((words * length)[-length:], draw)] * size)

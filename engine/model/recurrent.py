@@ -52,7 +52,8 @@ def reverse_rows(x: Tensor, mask: Tensor) -> Tensor:
     """Reverse each row of [B, S, H] within its own length, leaving the padding at the end."""
     positions = torch.arange(x.shape[1], device=x.device)
     order = torch.where(mask, mask.sum(1, keepdim=True) - 1 - positions, positions)
-    return x.gather(1, order[..., None].expand_as(x))
+    firsts = torch.arange(0, mask.numel(), x.shape[1], device=x.device)
+    return x.flatten(0, 1).index_select(0, (firsts[:, None] + order).flatten()).view_as(x)
 
 
 class Reader(nn.Module):

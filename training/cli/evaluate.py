@@ -22,17 +22,15 @@ def eval_(
 ) -> None:
     """Score a checkpoint on a dialogue file."""
     settings = start()
-    from engine.checkpoints.catalog import Catalog
-    from engine.checkpoints.checkpoint import load
-    from engine.device import pick_device
     from engine.responder import Responder
+    from engine.shelf import Shelf
     from engine.text.blocklist import Blocklist
     from training.dialogues import read_dialogues
     from training.display import show_reports
     from training.evaluate import evaluate
 
-    catalog, chosen = Catalog(settings.models), pick_device(device or settings.device)
-    checkpoints = [load(catalog, name, chosen) for name in (model, against) if name is not None]
+    shelf = Shelf(settings, device)
+    checkpoints = [shelf.load(name) for name in (model, against) if name is not None]
     dialogues, responder = read_dialogues(file), Responder(Blocklist.load(settings.blocklist))
     options = options_with(settings, decode)
     reports = [evaluate(c, dialogues, responder, options, prompts, openings) for c in checkpoints]

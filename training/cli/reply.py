@@ -33,17 +33,16 @@ def reply(
 ) -> None:
     """Answer one JSON list of turns a line, from standard input."""
     settings = start()
-    from engine.checkpoints.catalog import Catalog
-    from engine.checkpoints.checkpoint import load
-    from engine.device import pick_device
     from engine.responder import Request, Responder, bare_replies
+    from engine.shelf import Shelf
     from engine.text.blocklist import Blocklist
     from engine.text.files import standard_input
     from training.dialogues import parse_dialogues
     from training.reply import ready_batches, reply_lines
 
     name = default_model(settings) if model is None else model
-    checkpoint = load(Catalog(settings.models), name, pick_device(device or settings.device))
+    shelf = Shelf(settings, device)
+    checkpoint = shelf.load(name)
     guarded = (
         None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
     )
@@ -53,8 +52,6 @@ def reply(
             return bare_replies(checkpoint, requests)
         return [answer.text for answer in guarded.respond(checkpoint, requests)]
 
-    batches = ready_batches(
-        parse_dialogues(standard_input(), "Standard input"), settings.batch_size
-    )
+    batches = ready_batches(parse_dialogues(standard_input(), "Standard input"), shelf.batch_size)
     for lines in reply_lines(batches, respond, options_with(settings, decode), seed):
         typer.echo(lines)
