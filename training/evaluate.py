@@ -11,13 +11,14 @@ from pydantic import BaseModel
 
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.decoding.decoder import method_for
+from engine.decoding.lanes import in_lanes
 from engine.decoding.options import Options
-from engine.decoding.ranking import log_likelihoods, log_priors, relevance
+from engine.decoding.ranking import log_likelihoods, relevance
 from engine.errors import BackchatError
 from engine.model.seq2seq import pad
 from engine.responder import Request, Responder, bare_replies
 from engine.text.dullness import is_dull
-from engine.text.tokenizer import EOS
+from engine.text.tokenizer import EOS, NO_CONTEXT
 from training.dialogues import Dialogue
 from training.diversity import distinct_2, top_share
 from training.likelihood import HeldOut
@@ -78,23 +79,37 @@ def _chunks(items: Sequence[T]) -> list[Sequence[T]]:
     return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
 
 
-@torch.inference_mode()
 def _relevances(
     checkpoint: Checkpoint, contexts: Sequence[Sequence[str]], choices: Sequence[Sequence[str]]
 ) -> list[list[float]]:
     """Each choice's score after its context: mean likelihood, for a model that has no prior."""
-    model = checkpoint.fast_model
+    model, has_prior = checkpoint.fast_model, checkpoint.manifest.has_prior
     ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for texts in choices for text in texts}
-    priors = log_priors(model, list(ids.values())) if checkpoint.manifest.has_prior else {}
-    scores = []
-    for batch in _chunks(list(zip(contexts, choices, strict=True))):
-        state = model.encode(pad([checkpoint.source(turns) for turns, _ in batch]).to(model.device))
-        owners = [owner for owner, (_, texts) in enumerate(batch) for _ in texts]
-        replies = [ids[text] for _, texts in batch for text in texts]
-        totals = zip(replies, log_likelihoods(model, state, owners, replies), strict=True)
-        flat = (relevance(p, priors[r]) if priors else p / len(r) for r, p in totals)
-        scores += [[next(flat) for _ in texts] for _, texts in batch]
-    return scores
+
+    @torch.inference_mode()
+    def likelihoods(part: Sequence[tuple[Sequence[int], Sequence[str]]]) -> list[list[float]]:
+        state = model.encode(pad([source for source, _ in part]).to(model.device))
+        owners = [owner for owner, (_, texts) in enumerate(part) for _ in texts]
+        replies = [ids[text] for _, texts in part for text in texts]
+        totals = iter(log_likelihoods(model, state, owners, replies))
+        return [[next(totals) for _ in texts] for _, texts in part]
+
+    blank = [(NO_CONTEXT, chunk) for chunk in _chunks(sorted(ids, key=len))] if has_prior else []
+    priors = {
+        text: log_prior
+        for (_, texts), totals in zip(blank, in_lanes(likelihoods, blank, _BATCH), strict=True)
+        for text, log_prior in zip(texts, totals, strict=True)
+    }
+    asked = list(zip(map(checkpoint.source, contexts), choices, strict=True))
+    return [
+        [
+            relevance(log_p, priors[text]) if priors else log_p / len(ids[text])
+            for text, log_p in zip(texts, totals, strict=True)
+        ]
+        for texts, totals in zip(
+            choices, in_lanes(likelihoods, asked, len(choices[0])), strict=True
+        )
+    ]
 
 
 def hits_at_1(checkpoint: Checkpoint, examples: Sequence[Example]) -> float | None:

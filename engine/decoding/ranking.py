@@ -4,17 +4,18 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 import torch
 
+from engine.decoding.batch import seat
 from engine.decoding.options import Options
 from engine.decoding.sampling import Candidate
 from engine.model.seq2seq import Seq2Seq, pad
 from engine.model.state import State
 from engine.text.dullness import is_dull
-from engine.text.tokenizer import NO_CONTEXT
 
 Tokens = tuple[int, ...]
-_CPU_TOKENS, _GPU_TOKENS = 256, 16_384  # a pass; on a CPU, the logits should stay in its cache
+_CPU_TOKENS, _GPU_TOKENS = 512, 16_384  # a pass; on a CPU, the logits should stay in its cache
 _REPETITION_PENALTY, _DULLNESS_PENALTY = 3.0, 1.0
 
 
@@ -29,19 +30,15 @@ def log_likelihoods(
     while start < len(order):
         batch = order[start : start + max(8, budget // len(replies[order[start]]))]
         start += len(batch)
-        rows = torch.tensor([owners[index] for index in batch], device=model.device)
+        batch.sort(key=owners.__getitem__)
+        rows = np.array([owners[index] for index in batch])
+        contexts, ranks = np.unique(rows, return_inverse=True)
+        own = state.with_contexts(torch.from_numpy(contexts).to(model.device)).with_rows(
+            torch.from_numpy(rows).to(model.device), seat(ranks, len(contexts), 1, model.device)
+        )
         target = pad([replies[index] for index in batch]).to(model.device)
-        totals[batch] = -model.losses(state.with_rows(rows).with_contexts(rows), target).sum(1)
+        totals[batch] = -model.losses(own, target).sum(1)
     return totals.tolist()
-
-
-def log_priors(model: Seq2Seq, replies: Sequence[Tokens]) -> dict[Tokens, float]:
-    """log p(reply | no context), for each distinct reply."""
-    distinct = list(dict.fromkeys(replies))
-    state = model.encode(pad([NO_CONTEXT]).to(model.device))
-    return dict(
-        zip(distinct, log_likelihoods(model, state, [0] * len(distinct), distinct), strict=True)
-    )
 
 
 def relevance(log_p: float, log_prior: float) -> float:

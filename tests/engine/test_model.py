@@ -7,10 +7,10 @@ import torch
 
 from engine.decoding.beam import beam_search
 from engine.decoding.choice import Draw
-from engine.decoding.ranking import log_likelihoods, log_priors
+from engine.decoding.ranking import log_likelihoods
 from engine.decoding.sampling import sample
 from engine.model.seq2seq import pad
-from engine.text.tokenizer import BOS, EOS
+from engine.text.tokenizer import BOS, NO_CONTEXT, EOS
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, tokens, untrained
 
 pytestmark = EVERY_CONFIG
@@ -64,8 +64,9 @@ def test_decoders_report_the_likelihood_of_what_they_wrote(model):
     state = model.encode(pad(rows(3)))
     draws = [Draw(6, 1.3, 9, seed=seed) for seed in range(4)]
     sampled = sample(model, rows(3), draws, 8, scored=True)
-    priors = log_priors(model, [c.tokens for candidates in sampled for c in candidates])
-    assert all(c.log_prior == pytest.approx(priors[c.tokens], abs=1e-4) for c in chain(*sampled))
+    replies = [candidate.tokens for candidate in chain(*sampled)]
+    priors = -model(pad([NO_CONTEXT] * len(replies)), pad(replies)).sum(1)
+    assert [c.log_prior for c in chain(*sampled)] == pytest.approx(priors.tolist(), abs=1e-4)
     for found in (sampled, beam_search(model, rows(3), [3] * 4, 8)):
         owners, flat = zip(*((i, c) for i, cs in enumerate(found) for c in cs), strict=True)
         scored = log_likelihoods(model, state, owners, [candidate.tokens for candidate in flat])
