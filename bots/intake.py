@@ -43,8 +43,8 @@ def _stretches(events: Sequence[Event]) -> Iterator[list[Incoming] | Moved | Rem
 
 
 class Intake:
-    def __init__(self, bot: Bot, runner: Runner) -> None:
-        self._bot, self._runner = bot, runner
+    def __init__(self, bot: Bot, runner: Runner, receiver: str = "") -> None:
+        self._bot, self._runner, self._receiver = bot, runner, receiver
         self._limiter, self._spells, self._languages = RateLimiter(), Spells(), Languages()
         self._talk: list[Talk] = []
 
@@ -114,7 +114,8 @@ class Intake:
         if not talk:
             return
         refused = {index for index, item in enumerate(talk) if item.too_fast}
-        verdicts = await self._bot.store.accept([item.message for item in talk], refused)
+        messages = [item.message for item in talk]
+        verdicts = await self._bot.store.accept(messages, refused, self._receiver)
         for (incoming, message, too_fast), verdict in zip(talk, verdicts, strict=True):
             if verdict == "busy":
                 await self._tell_once(incoming, message, "too_fast" if too_fast else "busy")

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import time
 import uuid
 from contextlib import suppress
 
-from engine.store.base import Store
+from engine.store.base import RECEIVERS, Store
+from engine.store.outages import LONGEST_PAUSE
 
 _LEASES = "leases"
 log = logging.getLogger(__name__)
@@ -16,18 +18,28 @@ class Lease:
 
     def __init__(self, store: Store, account: str, seconds: float) -> None:
         self._store, self._account, self._seconds = store, account, seconds
-        self._owner = uuid.uuid4().hex
+        self.owner = uuid.uuid4().hex
 
     async def _take(self) -> bool:
-        return await self._store.swap(_LEASES, self._account, None, self._owner, self._seconds)
+        return await self._store.swap(_LEASES, self._account, None, self.owner, self._seconds)
+
+    async def _is_free(self) -> bool:
+        asked = time.monotonic()
+        holder = await self._store.get(_LEASES, self._account)
+        if time.monotonic() - asked > self._seconds / 2:
+            # The store was away, so its holder could not renew it, and has messages to store.
+            await asyncio.sleep(LONGEST_PAUSE + self._seconds / 2)
+            return False
+        return holder in (None, self.owner)
 
     async def acquire(self) -> None:
         if not await self._take():
             log.info(
                 "Another process serves %s, or did until just now; waiting for it", self._account
             )
-            while not await self._take():  # noqa: ASYNC110 (the holder is another process)
+            while not (await self._is_free() and await self._take()):  # noqa: ASYNC110
                 await asyncio.sleep(0.25)
+        await self._store.put(RECEIVERS, self._account, self.owner)
 
     async def keep(self) -> None:
         """Returns when another process has taken over."""
@@ -38,4 +50,4 @@ class Lease:
     async def release(self) -> None:
         with suppress(TimeoutError):  # with the store away, the lease simply runs out
             async with asyncio.timeout(1):
-                await self._store.swap(_LEASES, self._account, self._owner, None)
+                await self._store.swap(_LEASES, self._account, self.owner, None)

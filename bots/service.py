@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from bots.attendant import Attendant
 from bots.bot import Bot
@@ -15,7 +15,7 @@ from bots.platform import Platform
 from engine.lifecycle import race
 from engine.monitoring.survey import ACCOUNTS
 from engine.settings import Settings
-from engine.store.base import Store
+from engine.store.base import Store, Superseded
 from engine.switch import Switchboard
 
 DRAIN_SECONDS = 5.0
@@ -33,12 +33,12 @@ async def _drained(bot: Bot) -> None:
         await asyncio.sleep(0.02)
 
 
-async def _receive_and_send(bot: Bot, stop: asyncio.Event) -> None:
+async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None:
     runner = Runner(bot)
 
     async def receive_then_drain() -> None:
         await race(
-            bot.platform.listen(Intake(bot, runner).receive, runner.suggest),
+            bot.platform.listen(Intake(bot, runner, lease.owner).receive, runner.suggest),
             runner.run_orders(),
             Attendant(bot).run(),
             bot.store.keep_swept(),
@@ -78,4 +78,5 @@ async def serve(
                 await race(lease.acquire(), stop.wait())
                 if not stop.is_set():
                     platform.health.stage = "serving"
-                    await race(_receive_and_send(bot, stop), lease.keep())
+                    with suppress(Superseded):
+                        await race(_receive_and_send(bot, lease, stop), lease.keep())

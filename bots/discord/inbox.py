@@ -39,9 +39,10 @@ class Inbox:
             with suppress(TimeoutError):
                 async with asyncio.timeout(FLUSH_SECONDS):
                     await self._store_all()
+            raise
+        finally:
             if self._waiting:
                 log.warning("%d Discord messages could not be stored in time", len(self._waiting))
-            raise
 
     async def _store_all(self) -> None:
         while batch := self._waiting[:_BATCH]:

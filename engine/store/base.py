@@ -17,10 +17,16 @@ from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply
 FORMAT = 1
 WORK = "work"
 """The bell that rings for new tickets. Each account has a bell of its own name, for replies."""
+RECEIVERS = "receivers"
+"""The table of the process that has last begun to receive for each account."""
 SEEN_SECONDS = 25 * 3600  # Telegram offers an unconfirmed update again for 24 hours
 _SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]
+
+
+class Superseded(Exception):
+    """Nothing was stored, since another process may have stored later messages already."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +80,12 @@ class Store(ABC):
 
     @abstractmethod
     async def accept(
-        self, messages: Sequence[Message], refused: Collection[int] = ()
+        self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
     ) -> list[Verdict]:
         """Queue messages in order, unless they were seen before or a queue is full.
 
         Those whose index is in `refused` are only counted, as if their queue were full.
+        A `receiver` is fenced: if RECEIVERS names another for the account, this raises Superseded.
         """
 
     @abstractmethod

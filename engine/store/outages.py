@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+LONGEST_PAUSE = 2.0
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Outages:
                         log.warning("The store is unavailable (%s); waiting for it", error)
                 self._down = True
                 self._waiting += not pause
-                pause = min(2 * pause + 0.05, 2.0)
+                pause = min(2 * pause + 0.05, LONGEST_PAUSE)
                 await asyncio.sleep(pause)
         finally:
             self._waiting -= bool(pause)

@@ -10,10 +10,19 @@ from redis.asyncio import BlockingConnectionPool, Redis
 
 from engine.errors import BackchatError
 from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply, read_history
-from engine.store.base import FORMAT, SEEN_SECONDS, Depth, Limits, Store, Verdict, check_format
+from engine.store.base import (
+    FORMAT,
+    SEEN_SECONDS,
+    Depth,
+    Limits,
+    Store,
+    Superseded,
+    Verdict,
+    check_format,
+)
 from engine.store.outages import Outages
 
-_SCRIPTS = ("redis.lua", "redis_queue.lua", "redis_upkeep.lua", "redis_state.lua")
+_SCRIPTS = ("redis.lua", "redis_state.lua", "redis_queue.lua", "redis_upkeep.lua")
 _DISPATCH = b"return finish(operations[ARGV[1]]())"
 _SOCKET_SECONDS = 5.0
 _LONGEST_WAIT = 2.0  # the socket's time limit applies to blocking reads too
@@ -83,10 +92,11 @@ class RedisStore(Store):
         return await self._outlast(lambda: self._script(args=[operation, payload]))
 
     async def accept(
-        self, messages: Sequence[Message], refused: Collection[int] = ()
+        self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
     ) -> list[Verdict]:
-        verdicts: list[Verdict] = await self._run(
+        verdicts: list[Verdict] | None = await self._run(
             "accept",
+            receiver=receiver,
             messages=[
                 {
                     "chat": str(m.chat),
@@ -102,6 +112,8 @@ class RedisStore(Store):
             crowded=self.limits.bot_crowded,
             seen_seconds=SEEN_SECONDS,
         )
+        if verdicts is None:
+            raise Superseded
         return verdicts
 
     async def claim(self, count: int) -> list[Job]:

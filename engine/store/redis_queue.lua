@@ -26,7 +26,13 @@ local function add_reply(chat, reply)
   ring(account_of(chat))
 end
 
+local function is_superseded(account)
+  local latest = live_value('receivers', account, call('HGET', key('table', 'receivers'), account))
+  return input.receiver ~= '' and latest ~= cjson.null and latest ~= input.receiver
+end
+
 function operations.accept()
+  if input.messages[1] and is_superseded(account_of(input.messages[1].chat)) then return false end
   ensure_group()
   local verdicts = {}
   for i, m in ipairs(input.messages) do

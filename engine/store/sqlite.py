@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply, digest, read_history
-from engine.store.base import SEEN_SECONDS, WORK, Depth, Verdict
+from engine.store.base import RECEIVERS, SEEN_SECONDS, WORK, Depth, Superseded, Verdict
 from engine.store.sqlite_file import SqliteFile, transaction
 
 _LISTED = "(SELECT value FROM json_each(?))"
@@ -78,7 +78,12 @@ class SqliteStore(SqliteFile):
         self._to_ring.update(row[1] for row in rows)
 
     @transaction
-    def accept(self, messages: Sequence[Message], refused: Collection[int] = ()) -> list[Verdict]:
+    def accept(
+        self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
+    ) -> list[Verdict]:
+        accounts = [message.chat.account for message in messages[:1]]
+        if receiver and set(self._read(RECEIVERS, accounts).values()) - {receiver}:
+            raise Superseded
         chats, limits = [str(message.chat) for message in messages], self.limits
         held, rows = self._held(chats), []
         verdicts: list[Verdict] = []

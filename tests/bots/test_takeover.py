@@ -1,0 +1,69 @@
+"""What is left of a process's rights once another has waited for its lease, on both stores."""
+
+import asyncio
+
+import pytest
+
+from bots.lease import Lease
+from engine.settings import Settings
+from engine.store.base import RECEIVERS, Superseded
+from tests.bots.test_core import Paper, said
+from tests.engine.test_store import ACCOUNT, message
+from tests.support.running import serving
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def settings(request):
+    url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
+    return Settings(redis_url=url)
+
+
+async def test_a_process_that_was_frozen_cannot_store_old_messages_behind_newer_ones(store):
+    frozen, spare = Lease(store, ACCOUNT, 0.1), Lease(store, ACCOUNT, 60)
+    await frozen.acquire()
+    await store.accept([message(1, "first")], receiver=frozen.owner)
+    await spare.acquire()
+    await store.accept([message(1, "third")], receiver=spare.owner)
+    await spare.release()
+
+    with pytest.raises(Superseded):
+        await store.accept([message(1, "second")], receiver=frozen.owner)
+    await frozen.acquire()
+    await store.accept([message(1, "fourth")], receiver=frozen.owner)
+    (job,) = await store.claim(1)
+    assert [waiting.text for waiting in job.messages] == ["first", "third", "fourth"]
+
+
+async def test_a_superseded_bot_drops_what_it_held_and_serves_again_later(store, settings):
+    paper = Paper()
+    async with serving(paper, store, settings):
+        paper.incoming.put_nowait([said("first")])
+        await paper.texts(1)
+        await store.put(RECEIVERS, "paper:1", "a process that has served meanwhile")
+        paper.incoming.put_nowait([said("stale")])
+        paper.incoming.put_nowait([said("fresh")])
+        assert await paper.texts(2) == ["echo: first", "echo: fresh"]
+
+
+async def test_after_an_outage_the_holder_may_renew_its_lease_before_a_spare_takes_it(
+    store, monkeypatch
+):
+    holder, spare = Lease(store, ACCOUNT, 60), Lease(store, ACCOUNT, 0.2)
+    get, back = store.get, asyncio.Event()
+
+    async def get_after_an_outage(table, key):
+        monkeypatch.setattr(store, "get", get)
+        await asyncio.sleep(0.2)
+        await holder.release()  # as if it had run out meanwhile
+        found = await get(table, key)
+        back.set()
+        return found
+
+    await holder.acquire()
+    monkeypatch.setattr(store, "get", get_after_an_outage)
+    waiting = asyncio.create_task(spare.acquire())
+    await back.wait()
+    assert await store.swap("leases", ACCOUNT, None, holder.owner, 60)
+    assert not waiting.done()
+    await holder.release()
+    await waiting
