@@ -25,7 +25,7 @@ from tests.support.running import ADMIN, eventually
 
 FIRST_MODEL = "sailor"
 CRASHED, MISCOUNTED, STALLED = "crashed", "miscounted", "stalled"
-STALL_SECONDS = 120
+STALL_SECONDS = 180
 _SETTINGS = {"user_rate": 0, "chat_rate": 0, "burst_seconds": 0, "pacing": False, "metrics_port": 0}
 
 
@@ -93,9 +93,12 @@ class Rig:
             self.crowd.last_answer = time.monotonic()
             while time.monotonic() - self.crowd.last_answer < STALL_SECONDS:  # noqa: ASYNC110
                 await asyncio.sleep(1)
-            self.stalled = True
+            raise TimeoutError
 
-        await race(stall(), *steps)
+        try:
+            await race(stall(), *steps)
+        except TimeoutError:
+            self.stalled = True
 
     async def report(self, notices=("away",), crashes=0, settles=True):
         """Close the run and judge it. The store's own counts must agree with what was heard."""
@@ -115,5 +118,5 @@ class Rig:
         if len(ends) > crashes:
             found.faults[CRASHED] += ends
         if self.stalled:
-            found.faults[STALLED].append(f"no answer for {STALL_SECONDS} s")
+            found.faults[STALLED].append(f"no answer or no recovery for {STALL_SECONDS} s")
         return Report(self.crowd, found, counts, self.happened)

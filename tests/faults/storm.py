@@ -161,7 +161,7 @@ async def storm(
         crowd, wind = rig.crowd, Storm(rig, gap, rate)
         lanes = {name: faults for name, faults in wind.lanes().items() if only in (None, name)}
         for one in rig.weathers:
-            one.chances, one.silence_seconds = {"send": 0.03, "poll": 0.3 / gap / 20}, silence
+            one.chances, one.silence_seconds = {"send": 0.03, "poll": 0.015 / gap}, silence
 
         def enough():
             kinds = itertools.product(("telegram", "discord"), weather.KINDS)
@@ -178,7 +178,8 @@ async def storm(
         report = await rig.report(settles=fenced)
     gateway = rig.discord.gateway
     rig.happened["discord: sessions resumed"] = gateway.resumes
-    rig.happened[STALE] = rig.gauge("stale_commits")
+    if rig.redis:  # one process has one worker
+        rig.happened[STALE] = rig.gauge("stale_commits")
     reasons = rig.gauge("discord_listens") + rig.happened[_LOST_SESSION]
     if gateway.identifies > reasons:
         report.found.faults[ABANDONED].append(

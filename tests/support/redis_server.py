@@ -36,7 +36,7 @@ class RedisServer:
         }
         arguments = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
         self._process = subprocess.Popen(["redis-server", *arguments], stdout=subprocess.DEVNULL)
-        for _ in range(1000):
+        while self._process.poll() is None:
             try:
                 with redis.Redis.from_url(self.url) as client:
                     client.ping()
