@@ -26,7 +26,8 @@ async def _running(rig: Rig, name: str) -> AsyncIterator[Crowd]:
         crowd.hear(sent.chat, sent.text)
 
     crowd, standin.record = Crowd(say), record
-    rig.start_redis_and_worker()
+    rig.start_redis()
+    rig.start_worker()
     async with standin:
         os.environ.update(standin.env)
         adapter = rig.start("adapter", "backchat", name)

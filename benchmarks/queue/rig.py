@@ -30,13 +30,15 @@ class Rig:
         own |= {"BATCH_SIZE": str(batch_size)} if batch_size else {}
         os.environ.update({f"BACKCHAT_{name}": value for name, value in own.items()})
 
-    def start_redis_and_worker(self) -> None:
+    def start_redis(self) -> None:
         server = RedisServer(self._folder)
         server.start()
         self._stack.callback(server.kill)
         os.environ["BACKCHAT_REDIS_URL"] = server.url
         self._redis = self._stack.enter_context(redis.Redis.from_url(server.url))
         self._pids["redis"] = self._redis.info("server")["process_id"]
+
+    def start_worker(self) -> None:
         worker = self.start("worker", "benchmarks.queue.echo")
         if not (worker.stdout and worker.stdout.readline()):
             sys.exit("The worker did not start")

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -9,7 +10,8 @@ from benchmarks.queue.crowd import Crowd, Row
 from benchmarks.queue.rig import Rig
 from bots.platform import Incoming, Platform, Receiver, Suggester
 from bots.service import serve
-from engine.messages import ChatKey, Reply
+from engine import policy
+from engine.messages import ChatKey, Message, Reply
 from engine.settings import Settings
 from engine.store import open_store
 from engine.switch import Switchboard
@@ -47,7 +49,7 @@ class Direct(Platform):
 async def _running(rig: Rig, kind: str) -> AsyncIterator[Crowd]:
     """SQLite in one process, as in `backchat run`; Redis with the worker in another."""
     if kind == "redis":
-        rig.start_redis_and_worker()
+        rig.start_worker()
     settings, platform, stop = Settings(), Direct(), asyncio.Event()
     async with open_store(settings) as store, asyncio.TaskGroup() as parts:
         if kind == "sqlite":
@@ -59,9 +61,35 @@ async def _running(rig: Rig, kind: str) -> AsyncIterator[Crowd]:
         stop.set()
 
 
+async def _alone(chats: int, messages: int) -> Row:
+    """Only the store's own five calls, one batch after another."""
+    settings, ids, account = Settings(), itertools.count(), f"telegram:{_BOT}0"
+    keys = itertools.cycle(
+        ChatKey("telegram", f"{_BOT}0", str(_FIRST_ID + n)) for n in range(chats)
+    )
+    said = {"author": f"telegram:{_FIRST_ID}", "text": "What did you think of the film today?"}
+    async with open_store(settings) as store:
+        for count in (chats * settings.history_exchanges, messages):
+            started, done = time.perf_counter(), 0
+            while done < count:
+                now, batch = time.time(), itertools.islice(keys, settings.batch_size)
+                await store.accept(
+                    [Message(chat=c, id=str(next(ids)), at=now, **said) for c in batch]
+                )
+                jobs = await store.claim(settings.batch_size)
+                await store.commit([policy.answered(job, said["text"], now) for job in jobs])
+                replies = await store.outbox(account, (), settings.batch_size)
+                await store.settle([(reply, "answered") for reply in replies])
+                done += len(replies)
+        return {"per_s": round(done / (time.perf_counter() - started))}
+
+
 async def measure(
     rig: Rig, kind: str, chats: int, messages: int, seconds: int
 ) -> AsyncIterator[tuple[str, Row]]:
+    if kind == "redis":
+        rig.start_redis()
+    yield f"the store alone, {chats:,} chats, full histories", await _alone(chats, messages)
     async with _running(rig, kind) as crowd:
         regulars, kept = itertools.cycle(range(chats)), Settings().history_exchanges
         await crowd.flood(regulars, chats)

@@ -14,10 +14,15 @@ import torch
 from engine import policy, switch
 from engine.errors import CheckpointError
 from engine.messages import ChatKey, Job, Message
+from engine.model_thread import ModelThread
+from engine.responder import Request, Responder
 from engine.settings import Settings
+from engine.shelf import Shelf
 from engine.store import open_store
 from engine.switch import Heartbeat
+from engine.text.blocklist import Blocklist
 from tests.engine.test_checkpoints import edit_manifest
+from tests.support.architectures import NO_GPU
 from tests.support.running import eventually, rows, until, working
 from tests.support.toy import COLOURS
 
@@ -164,6 +169,40 @@ async def test_a_pin_changes_one_chat_and_survives_a_restart(store, settings):
             await switchboard.check_unused("robot")
         await switchboard.pin("telegram:1:1", None)
         assert await ask(store, 1, "Say blue") == "Ahoy blue"
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, NO_GPU])])
+async def test_a_switch_under_load_leaves_no_chat_waiting(store, catalog, device):
+    async def one_round():
+        await store.accept([message(next(NUMBERS), f"Say {colour}") for colour in COLOURS])
+        replies = [reply.text.split() for reply in await collect(store, len(COLOURS))]
+        assert sorted(colour for _, colour in replies) == sorted(COLOURS)
+        return {voice for voice, _ in replies}
+
+    async with working(store, Settings(device=device, burst_seconds=0)):
+        switching, heard = asyncio.create_task(switch.Switchboard(store).set_default("robot")), []
+        while not switching.done():
+            heard.append(await one_round())
+        await switching
+        assert (heard[0], await one_round()) == ({"Ahoy"}, {"Beep"})
+
+
+@pytest.mark.cuda
+@NO_GPU
+def test_a_gpu_that_is_really_out_of_memory_still_answers(catalog):
+    checkpoint = Shelf(Settings(device="cuda")).load("starter")
+    model = ModelThread(Responder(Blocklist.load()))
+    requests = [Request([f"I have {count} dogs."]) for count in range(1024)]
+    asyncio.run(model.answer(checkpoint, requests[:1]))
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 2**29  # the whole batch's logits need twice as much
+    refusals = torch.cuda.memory_stats()["num_ooms"]
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        assert all(asyncio.run(model.answer(checkpoint, requests)))
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > refusals
 
 
 async def test_a_rollback_undoes_one_change_however_often_it_is_repeated(store, settings):
