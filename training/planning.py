@@ -2,10 +2,8 @@
 
 import math
 import os
-import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +16,6 @@ from engine.errors import BackchatError
 from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
-from engine.text.language import Language, language_of
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import SPECIALS, Tokenizer
 from engine.text.vocabulary import VocabularyTokenizer, units
@@ -30,46 +27,12 @@ from training.recipes import Sections, combine
 from training.recipes.automatic import SMALL_CORPUS, automatic
 from training.recipes.config import Recipe
 from training.run import Run
+from training.survey import Survey, with_prompts
 
 if TYPE_CHECKING:
     from training.vectors import Vectors
 
-_SAMPLE_TURNS = 300_000  # more does not change the pieces, and only takes longer
-_KNOWN_LANGUAGE_SHARE = 0.02
 _INHERITED = {"tokenizer", "normalize", "vocabulary", "min_count", "max_count"}
-
-
-def _with_prompts(replies: Sequence[int]) -> list[int]:
-    """The indexes of some replies and of the turns before them, each once."""
-    return sorted({*replies, *(i - 1 for i in replies)})
-
-
-@dataclass
-class Survey:
-    """What one pass over the training dialogues tells."""
-
-    pairs: int = 0
-    turns: list[str] = field(default_factory=list)
-    """An even sample of the replies and of the turns that open them."""
-
-    @classmethod
-    def of(cls, dialogues: Iterable[Dialogue]) -> "Survey":
-        survey, rng, seen = cls(), random.Random(0), 0
-        for d in dialogues:
-            survey.pairs += len(d.learn)
-            for turn in (d.turns[i] for i in _with_prompts(d.learn)):
-                seen += 1
-                if seen <= _SAMPLE_TURNS:
-                    survey.turns.append(turn)
-                elif (place := rng.randrange(seen)) < _SAMPLE_TURNS:
-                    survey.turns[place] = turn
-        return survey
-
-    def languages(self, tokenizer: Tokenizer) -> set[Language]:
-        """Those that a model with this tokenizer will have learned to write."""
-        turns = self.turns[:: len(self.turns) // 5000 + 1]
-        counts = Counter(language_of(tokenizer.decode(tokenizer.encode(turn))) for turn in turns)
-        return {key for key, n in counts.items() if key and n >= _KNOWN_LANGUAGE_SHARE * len(turns)}
 
 
 def _choose_parent(
@@ -115,7 +78,7 @@ def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
             for i in dialogue.learn
             if len(turns[i]) < text.reply_tokens and len(turns[i - 1]) < longest
         ]
-        for i in _with_prompts(fit):
+        for i in with_prompts(fit):
             counts.update(turns[i])
     return counts
 
@@ -217,6 +180,11 @@ class Planner:
         torch.manual_seed(recipe.train.seed)
         if parent:
             model, tokenizer = parent.model, parent.tokenizer
+            if unknown := survey.unknown_share(tokenizer):
+                self._say(
+                    f"{unknown:.1%} of the corpus's words are unknown to {parent_name!r}, and "
+                    "fine-tuning cannot add them; --from none makes a new vocabulary."
+                )
         else:
             recipe, model, tokenizer = self._from_scratch(recipe, corpus, survey)
         provenance = Provenance(

@@ -3,7 +3,6 @@
 CORPORA holds `en/` and `zh/` folders of dialogue files, named as in the starter's model card.
 """
 
-import json
 import random
 import re
 from collections import Counter
@@ -14,6 +13,7 @@ import typer
 
 from engine.text.language import words
 from training.dialogues import Dialogue, read_dialogues, write_dialogues
+from training.prepare.folder import META, Meta
 from training.prepare.repeats import exact_prints, within_cap
 
 # Small talk is what people try first, and Chinese is scarce. Sources not listed are used once.
@@ -93,8 +93,8 @@ def main(corpora: Path, out: Path) -> None:
     write_dialogues(out / "train.jsonl", train)
     write_dialogues(out / "valid.jsonl", valid)
     pairs = {"train": sum(len(d.learn) for d in train), "valid": sum(len(d.learn) for d in valid)}
-    meta = {"sources": sorted(files), "pairs": pairs, "private": False}
-    (out / "meta.json").write_text(json.dumps(meta, indent=2), encoding="utf-8")
+    meta = Meta(sources=sorted(files), pairs=pairs)
+    (out / META).write_text(meta.model_dump_json(indent=2), encoding="utf-8")
     typer.echo(
         f"Wrote {pairs['train']:,} training and {pairs['valid']:,} validation pairs to {out}"
     )

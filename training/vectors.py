@@ -1,7 +1,10 @@
 """Word vectors, learned or read from a file. The only module that touches gensim."""
 
 import lzma
+import math
+import os
 import re
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +17,8 @@ from engine.errors import BackchatError
 
 _TEXT_ROW = re.compile(rb"\S+( [-+.\w]+){2,}\s*")
 _LONGEST_SENTENCE = 10_000
+_PASSES, _WORDS_READ = 15, 10_000_000  # a long text needs fewer passes
+_LAST_RATE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -41,24 +46,36 @@ class _Pieces:
                 yield words[start : start + _LONGEST_SENTENCE]
 
 
-def learn_vectors(sentences: Iterable[list[str]], width: int = 200, seed: int = 0) -> Vectors:
-    """CBOW vectors (Mikolov et al. 2013) of every word. `sentences` is iterated many times."""
+def learn_vectors(
+    sentences: Iterable[list[str]], width: int = 200, seed: int = 0, seconds: float = math.inf
+) -> Vectors:
+    """CBOW vectors (Mikolov et al. 2013) of every word. `sentences` is iterated many times.
+
+    There are as many passes as fit into `seconds`, and at least one.
+    """
+    started = time.monotonic()
     from gensim.models import Word2Vec
 
     if not any(sentences):
         raise BackchatError("There are no words to learn word vectors from; give some text")
-    learned = Word2Vec(
-        _Pieces(sentences),
-        vector_size=width,
-        sg=0,
-        window=8,
-        negative=25,
-        epochs=15,
-        min_count=1,
-        seed=seed,
-        workers=1,  # with more, the same seed gives different vectors
-    ).wv
-    return Vectors(learned.index_to_key, learned.vectors)
+    # With several workers the same seed gives different vectors, as it does under a time limit.
+    workers = 1 if seconds == math.inf else min(os.cpu_count() or 1, 8)
+    model = Word2Vec(
+        vector_size=width, sg=0, window=8, negative=25, min_count=1, seed=seed, workers=workers
+    )
+    model.build_vocab(pieces := _Pieces(sentences))
+    left, rate = min(_PASSES, math.ceil(_WORDS_READ / model.corpus_total_words)), model.alpha
+    while left > 0:
+        began, lower = time.monotonic(), rate - (rate - _LAST_RATE) / left
+        model.train(
+            pieces, total_examples=model.corpus_count, epochs=1, start_alpha=rate, end_alpha=lower
+        )
+        now = time.monotonic()
+        left, rate = (
+            int(min(left - 1, max(0, started + seconds - now) / max(now - began, 1e-9))),
+            lower,
+        )
+    return Vectors(model.wv.index_to_key, model.wv.vectors)
 
 
 def load_vectors(path: Path) -> Vectors:

@@ -241,6 +241,15 @@ def test_fine_tuning_changes_the_voice_and_keeps_the_skill_and_the_privacy(home,
         toy.train(home, "wider", DIALOGUES, {"model": {"width": 96}}, parent="sailor")
 
 
+def test_fine_tuning_a_word_model_says_how_many_words_it_lacks(home, capsys):
+    toy.train(home, "words", DIALOGUES, {**recipe(steps=1), "text": {"tokenizer": "word"}})
+    for name, prompt in {"same": "Say red", "other": "Say mauve"}.items():
+        dialogues = [Dialogue.of([prompt, "Ahoy red"])] * 8
+        toy.train(home, name, dialogues, {"train": {"steps": 1}}, parent="words")
+        said = capsys.readouterr().out
+        assert ("25.0% of the corpus's words are unknown to 'words'" in said) == (name == "other")
+
+
 def test_a_small_corpus_starts_from_the_starter_and_learns_one_speaker(home, tmp_path):
     rows = [
         {"turns": [f"Question {n}?", f"Aye, {n}.", "Thanks."], "speakers": ["a", "b", "a"]}

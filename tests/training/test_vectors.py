@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gensim.models import Word2Vec
 
 from engine.errors import BackchatError
 from training.vectors import learn_vectors, load_vectors
@@ -87,6 +88,24 @@ def test_the_end_of_a_very_long_sentence_is_learned():
     vectors = learn_vectors([words + tail * 20], width=4)
     # An untouched vector keeps its initial values, which lie within 1 / width of zero.
     assert np.abs(vectors.matrix[vectors.words.index("end0")]).max() > 1 / 4
+
+
+@pytest.mark.parametrize(
+    ("words_read", "seconds", "passes"), [(10**7, 600, 15), (250, 600, 3), (10**7, 0, 1)]
+)
+def test_a_long_text_or_a_time_limit_gets_fewer_passes(monkeypatch, words_read, seconds, passes):
+    rates, train = [], Word2Vec.train
+
+    def noted(model, *arguments, **options):
+        rates.append(options["end_alpha"])
+        return train(model, *arguments, **options)
+
+    monkeypatch.setattr(Word2Vec, "train", noted)
+    monkeypatch.setattr("training.vectors._WORDS_READ", words_read)
+    learn_vectors([["a", "b"] * 50], width=4, seconds=seconds)
+    assert len(rates) == passes
+    assert rates == sorted(rates, reverse=True)
+    assert not seconds or rates[-1] == pytest.approx(1e-4)
 
 
 def test_a_tiny_corpus_works_and_the_seed_decides():

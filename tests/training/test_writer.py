@@ -71,7 +71,7 @@ def test_it_beats_the_commonest_word(result):
 def test_nothing_is_learned_from_held_out_text(monkeypatch):
     seen = []
 
-    def learn(sentences):
+    def learn(sentences, seconds):
         seen.extend(word for sentence in sentences for word in sentence)
         return Vectors(["a"], np.ones((1, 2), np.float32))
 

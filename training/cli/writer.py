@@ -33,7 +33,7 @@ def train(
     """Train an LSTM to predict each next word's vector in a novel."""
     deadline = time.monotonic() + seconds_allowed(minutes) - _SCORING_SECONDS
     settings = start()
-    from engine.device import pick_device
+    from engine.device import keep_freed_memory, pick_device
     from training.corpora import prose
     from training.vectors import load_vectors
     from training.writer.display import progress_bar
@@ -43,6 +43,7 @@ def train(
 
     root, chosen = settings.home / _FOLDER, pick_device(device or settings.device)
     check_can_publish(root, name)
+    keep_freed_memory()
     loaded = None if vectors is None else load_vectors(vectors)
     job = Job(Novel.of(prose(novel, encoding)), chosen, loaded, deadline)
     with progress_bar() as report:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
+from training.fast.output import summed_loss
+from training.fast.swap import use_fast_parts
 from training.rate import schedule
 from training.writer.model import CONTEXT, Writer
 
@@ -50,9 +51,9 @@ def share_of(word: int, ids: Tensor) -> float:
 
 def _loss(writer: Writer, batch: Tensor) -> Tensor:
     # Every place in a window is a target: far more signal, and short prompts are learned too.
-    scores = writer.scores(writer(batch[:, :-1]))
-    targets = batch[:, 1:].flatten()
-    return cross_entropy(scores.flatten(0, 1), targets, ignore_index=writer.unknown)
+    expected, targets = writer(batch[:, :-1]), batch[:, 1:]
+    total = summed_loss(expected, writer.vectors, None, targets, writer.unknown, skip=False)
+    return total / (targets != writer.unknown).sum().clamp(min=1)
 
 
 def fit(
@@ -60,6 +61,7 @@ def fit(
 ) -> None:
     """Train until the passes or the time run out, and keep the weights that validated best."""
     windows, stride = _windows(train), math.ceil(len(valid) / _VALIDATION_WORDS)
+    use_fast_parts(writer)
     planned = _PASSES * len(train) / (_BATCH * CONTEXT)
     optimizer = torch.optim.AdamW(writer.parameters(), betas=(0.9, 0.98), fused=True)
     best, best_weights = -1.0, writer.state_dict()

@@ -38,16 +38,12 @@ class Writer(nn.Module):
         return torch.tensor(ids, device=self.vectors.device)
 
     def forward(self, ids: Tensor) -> Tensor:
-        """The vector expected after each word: [B, T] to [B, T, vector]."""
+        """The vector expected after each word, scaled: [B, T] to [B, T, vector]."""
         read = self.vectors[ids.clamp(max=self.unknown - 1)] * (ids != self.unknown)[..., None]
         # The LSTM's initial weights suit inputs of unit variance.
         hidden, _ = self.lstm(self.dropout(read * read.shape[-1] ** 0.5))
-        return normalize(self.head(self.dropout(hidden)), dim=-1)
-
-    def scores(self, expected: Tensor) -> Tensor:
-        """Logits: each word's cosine similarity to the expected vector, scaled."""
-        return (expected * self.log_scale.exp()) @ self.vectors.T
+        return normalize(self.head(self.dropout(hidden)), dim=-1) * self.log_scale.exp()
 
     def next_scores(self, contexts: Tensor) -> Tensor:
-        """[B, V], for the word after each row."""
-        return self.scores(self(contexts[:, -CONTEXT:])[:, -1])
+        """Logits, [B, V], for the word after each row: cosine similarities, scaled."""
+        return self.forward(contexts[:, -CONTEXT:])[:, -1] @ self.vectors.T

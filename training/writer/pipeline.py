@@ -1,6 +1,7 @@
 """From a novel to a scored writer."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from training.writer.model import Writer
 from training.writer.novel import Novel, paragraphs_of
 
 _VOCABULARY = 10_000
+_VECTORS_SHARE = 0.3  # of the time that is left
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ def train_writer(
     say(f"Training on {len(novel.train):,} words; twice {len(novel.test):,} more are held out.")
     if source is None:
         say("Learning word vectors.")
-        source = learn_vectors(paragraphs_of(novel.train))
+        seconds = _VECTORS_SHARE * (job.deadline - time.monotonic())
+        source = learn_vectors(paragraphs_of(novel.train), seconds=seconds)
     words = novel.commonest(_VOCABULARY)
     vectors, found = unit_vectors(words, source)
     if job.vectors is not None:
