@@ -36,12 +36,10 @@ class Gradients:
     def __init__(self, model: Seq2Seq, rows: int, team: Team, fixed_shapes: bool) -> None:
         self._model, self._rows, self._team = model, rows, team
         self.dtype = training_dtype(model.device)
-        varying = model.device.type == "cpu" and not fixed_shapes
         use_fast_parts(model)
-        # A tied embedding's few rows are then added into the output layer's gradient in place.
-        model.embedding.sparse = varying and model.config.tie_output and team.size == 1
         # In bfloat16, oneDNN would compile new kernels for each number of tokens.
-        self._loss: nn.Module = _Loss(model, skip_padding=varying and self.dtype == torch.float32)
+        any_size = model.device.type == "cpu" and self.dtype == torch.float32 and not fixed_shapes
+        self._loss: nn.Module = _Loss(model, skip_padding=any_size)
         self._may_retry = True
 
     def share(self) -> None:

@@ -19,7 +19,8 @@ _AVERAGE_POWER = 20  # the average spans about the last 1/20 of the steps so far
 
 
 def _gradients(weights: list[Tensor]) -> list[Tensor]:
-    return [weight.grad for weight in weights if weight.grad is not None]
+    """Without attention, a decoder may leave some of the encoder's layers unread."""
+    return [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
 
 
 def _adam_state(weight: Tensor) -> dict[str, Tensor]:
@@ -76,8 +77,9 @@ class Optimizer:
             if self._moments:
                 self._adam(weights, rate * ratio, decay)
             else:
-                torch._foreach_mul_(_gradients(weights), rate * ratio)
-                _descend(weights, _gradients(weights), rate * (ratio * decay) if decay else None)
+                steps = _gradients(weights)
+                torch._foreach_mul_(steps, rate * ratio)
+                _descend(weights, steps, rate * (ratio * decay) if decay else None)
         decay = self._config.weight_decay
         for ((ratio, _), weights), momentum in zip(self._inner.items(), self._momenta, strict=True):
             updates = muon.direction(torch.stack(_gradients(weights)), momentum, self._dtype)

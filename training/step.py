@@ -18,8 +18,8 @@ from training.team import Team
 class Stepper:
     def __init__(self, model: Seq2Seq, pairs: Pairs, config: TrainConfig, team: Team) -> None:
         self._model, self._config, self._team = model, config, team
-        self._graphs = Graphs(model.device)
-        self.fixed_shapes = self._graphs.fixed_shapes and team.size == 1
+        self._graphs = Graphs(model.device if team.size == 1 else None)
+        self.fixed_shapes = self._graphs.fixed_shapes
         self._gradients = Gradients(model, config.batch, team, self.fixed_shapes)
         self.optimizer = Optimizer(model, config, self._gradients.dtype)
         self.average = WeightAverage(model, config.average)
@@ -49,8 +49,7 @@ class Stepper:
         if device.type == "cuda":
             # A copy from memory that is not pinned may wait for the steps before it.
             source, target, numbers = (x.pin_memory() for x in (source, target, numbers))
-        given = source, target, numbers, forced, weight * self._scale
-        total = self._graphs.run(self._learn, *given) if self.fixed_shapes else self._learn(*given)
+        total = self._graphs.run(self._learn, source, target, numbers, forced, weight * self._scale)
         # This also takes the loss out of the memory that the next step overwrites.
         return total * (weight * team.size / int((pairs.end[batch] - pairs.reply[batch]).sum()))
 

@@ -18,6 +18,7 @@ from training.gradients import Gradients
 from training.optimizer import Optimizer
 from training.pairs import Pairs
 from training.recipes import combine
+from training.step import Stepper
 from training.team import Team
 
 DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, NO_GPU])]
@@ -137,6 +138,16 @@ def test_the_optimisers_step_as_torchs_do(name, clip_by, device):
     for optimizer, before, expected, found in zip(theirs, *everything, strict=True):
         rounding = 0.06 if isinstance(optimizer, torch.optim.Muon) else 1e-3  # it has bfloat16
         assert distance(found.cpu() - before, expected - before) < rounding
+
+
+@pytest.mark.parametrize("name", ["adam", "sgd", "muon"])
+def test_a_layer_that_nothing_reads_does_not_stop_the_others(name):
+    shape = {"layout": "classic", "attention": "none", "bridge": "listed", "encoder_layers": 2}
+    plan = combine(toy.RECIPE, {"model": shape, "train": {"optimizer": name}})
+    model, pairs = Seq2Seq(plan.model, VOCABULARY), random_pairs(8, 5)
+    stepper = Stepper(model, pairs, plan.train, Team(model.device))
+    losses = [stepper.take(pairs, np.arange(8), step, 0.003) for step in range(3)]
+    assert losses[0] > losses[1] > losses[2]
 
 
 def test_a_batch_holds_its_pairs_and_otherwise_padding():
