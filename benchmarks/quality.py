@@ -27,14 +27,14 @@ def _score(corpus: Path, trial: str, options: argparse.Namespace) -> None:
     with TemporaryDirectory() as home:
 
         def backchat(*arguments: object) -> str:
-            return subprocess.run(
+            done = subprocess.run(
                 [sys.executable, "-m", "backchat", *map(str, arguments)],
                 cwd=home,
                 env=env | {"BACKCHAT_HOME": home, "BACKCHAT_DEVICE": options.device},
-                stdout=subprocess.PIPE,
+                capture_output=True,
                 encoding="utf-8",
-                check=True,
-            ).stdout
+            )
+            return sys.exit(done.stderr[-2000:]) if done.returncode else done.stdout
 
         started, changes = time.monotonic(), [f"--set={change}" for change in trial.split()]
         data = files["train"], "--valid", files["valid"], "--from=none"
