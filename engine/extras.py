@@ -1,7 +1,7 @@
 """Which extra of the package brings which library."""
 
 _LIBRARIES = {
-    "bots": "aiohttp discord telegram",
+    "bots": "aiohttp discord httpx telegram",
     "model": "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece torch yaml",
 }
 _EXTRAS = {name: extra for extra, names in _LIBRARIES.items() for name in names.split()}
