@@ -1,7 +1,6 @@
 """Tokenised (context, reply) pairs in memory-mapped files, and batches with little padding."""
 
 import io
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from engine.model.config import TextConfig
-from engine.text.tokenizer import EOS, NO_CONTEXT, PAD, UNK, Tokenizer
+from engine.text.blocklist import Blocklist
+from engine.text.tokenizer import NO_CONTEXT, PAD, Tokenizer
 from training.dialogues import Dialogue
+from training.encoding import Encoding
 from training.recipes.config import DataConfig
+from training.spread import spread
 
 Indexes = NDArray[np.int64]
 Buckets = Sequence[tuple[int, int]]
@@ -24,43 +26,24 @@ _POOL = 1000  # batches sorted together: enough to find equal lengths, few enoug
 
 
 class Encoder:
-    """Writes every turn once, into one flat array; a pair is four offsets into it."""
-
-    def __init__(self, tokenizer: Tokenizer, text: TextConfig, data: DataConfig | None = None):
-        """With `data`, pairs that the recipe does not want are left out and counted."""
-        self._tokenizer, self._text, self._data = tokenizer, text, data
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        text: TextConfig,
+        data: DataConfig | None = None,
+        blocklist: Blocklist | None = None,
+    ) -> None:
+        """With `data` or `blocklist`, pairs that are not wanted are left out and counted."""
+        self._encoding = Encoding(tokenizer, text, data, blocklist)
         self.dropped: Counter[str] = Counter()
 
-    def _objection(self, last_turn: list[int], reply: list[int]) -> str | None:
-        if self._data is None:
-            return None
-        # Cutting a reply instead would teach the model to stop mid-sentence.
-        if len(reply) > self._text.reply_tokens:
-            return "too long"
-        if self._data.drop_long_contexts and len(last_turn) > self._text.context_tokens:
-            return "too long"
-        if self._data.drop_unknown and UNK in last_turn + reply:
-            return "with a rare word"
-        return "empty" if len(reply) == 1 else None
-
     def write(self, dialogues: Iterable[Dialogue], tokens: BinaryIO, offsets: BinaryIO) -> None:
-        written, text = 0, self._text
-        for dialogue in dialogues:
-            turns = [[*self._tokenizer.encode(turn), EOS] for turn in dialogue.turns]
-            starts, spans = [written], array("q")
-            for turn in turns:
-                starts.append(starts[-1] + len(turn))
-            for i in dialogue.learn:
-                if objection := self._objection(turns[i - 1], turns[i]):
-                    self.dropped[objection] += 1
-                    continue
-                oldest = starts[i] - text.context_tokens
-                context = max(starts[max(0, i - text.context_turns)], oldest)
-                spans.extend([context, max(starts[i - 1], oldest), starts[i], starts[i + 1]])
-            if spans:
-                tokens.write(array("i", [token for turn in turns for token in turn]))
-                offsets.write(spans)
-                written = starts[-1]
+        written = 0
+        for chunk in spread(self._encoding, dialogues, torch.get_num_threads()):
+            tokens.write(chunk.tokens)
+            offsets.write((np.array(chunk.spans, np.int64) + written).tobytes())
+            written += len(chunk.tokens)
+            self.dropped += chunk.dropped
 
     def save(self, dialogues: Iterable[Dialogue], stem: Path) -> int:
         """Write the files that `Pairs.open` maps; returns the number of pairs."""

@@ -3,7 +3,8 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,16 +19,18 @@ from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import SPECIALS, Tokenizer
-from engine.text.vocabulary import VocabularyTokenizer, units
+from engine.text.vocabulary import VocabularyTokenizer
 from training.corpus import Corpus
 from training.dialogues import Dialogue
+from training.encoding import count_units, units_of
 from training.likelihood import unigram_log_p
 from training.pairs import Encoder, Pairs
 from training.recipes import Sections, combine
 from training.recipes.automatic import SMALL_CORPUS, automatic
 from training.recipes.config import Recipe
 from training.run import Run
-from training.survey import Survey, with_prompts
+from training.spread import spread
+from training.survey import Survey
 
 if TYPE_CHECKING:
     from training.vectors import Vectors
@@ -68,18 +71,9 @@ def _inherit(parent: Checkpoint, sections: Sections) -> Sections:
 
 
 def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
-    """Over the turns of the pairs that are short enough to be learned."""
-    text, counts = recipe.text, Counter[str]()
-    longest = text.context_tokens if recipe.data.drop_long_contexts else math.inf
-    for dialogue in dialogues:
-        turns = [units(turn, text) for turn in dialogue.turns]
-        fit = [
-            i
-            for i in dialogue.learn
-            if len(turns[i]) < text.reply_tokens and len(turns[i - 1]) < longest
-        ]
-        for i in with_prompts(fit):
-            counts.update(turns[i])
+    counts, work = Counter[str](), partial(count_units, recipe.text, recipe.data)
+    for chunk in spread(work, dialogues, torch.get_num_threads()):
+        counts.update(chunk)
     return counts
 
 
@@ -87,7 +81,8 @@ def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -
     from training.vectors import learn_vectors, load_vectors
 
     if source == "learn":
-        return learn_vectors([units(turn, text) for turn in turns], width)
+        chunks = spread(partial(units_of, text), turns, torch.get_num_threads())
+        return learn_vectors([words for chunk in chunks for words in chunk], width)
     # Path.expanduser raises on a mistyped `~vectors.bin`.
     return load_vectors(Path(os.path.expanduser(source)))  # noqa: PTH111
 
@@ -115,13 +110,6 @@ def _listed(dropped: Counter[str]) -> str:
 class Planner:
     def __init__(self, catalog: Catalog, blocklist: Blocklist, say: Callable[[str], None]) -> None:
         self._catalog, self._blocklist, self._say = catalog, blocklist, say
-        self._blocked = 0
-
-    def _unblocked(self, dialogues: Iterable[Dialogue]) -> Iterator[Dialogue]:
-        for dialogue in dialogues:
-            kept = dialogue.keeping(lambda reply: not self._blocklist.blocks(reply))
-            self._blocked += len(dialogue.learn) - len(kept.learn)
-            yield kept
 
     def _from_scratch(
         self, recipe: Recipe, corpus: Corpus, survey: Survey
@@ -147,10 +135,11 @@ class Planner:
         return recipe, model, words
 
     def _encode(self, run: Run, corpus: Corpus, tokenizer: Tokenizer, recipe: Recipe) -> int:
-        encoder, held = (Encoder(tokenizer, recipe.text, recipe.data) for _ in range(2))
-        pairs = encoder.save(self._unblocked(corpus.train), run.train)
+        encoder = Encoder(tokenizer, recipe.text, recipe.data, self._blocklist)
+        held = Encoder(tokenizer, recipe.text, recipe.data)
+        pairs = encoder.save(corpus.train, run.train)
         valid = held.save(corpus.valid, run.valid)
-        left_out = _listed(encoder.dropped + Counter({"on the block list": self._blocked}))
+        left_out = _listed(encoder.dropped)
         if not pairs:
             raise BackchatError(
                 f"No pairs are left to train on (left out: {left_out}); "
