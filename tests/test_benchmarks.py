@@ -42,3 +42,12 @@ def test_a_contender_that_dies_is_reported_with_its_last_words(tmp_path):
     results = race(processes, "train", Job(str(tmp_path)), 1, 0, print)
     assert "No module named 'benchmarks.peers.absent'" in results["absent"].error
     assert not results["absent"].rates
+
+
+def test_the_commands_are_timed_through_the_real_command_line():
+    command = [sys.executable, "-m", "benchmarks.commands", "start", "prepare", "--scale", "0"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    rows = [line.rsplit(maxsplit=3) for line in result.stdout.splitlines()[1:]]
+    assert [label.split(",")[0] for label, *_ in rows] == ["--help", "chat", "prepare"]
+    assert all(float(figure.replace(",", "")) > 0 for _, *figures in rows for figure in figures)
