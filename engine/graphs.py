@@ -4,7 +4,7 @@ import gc
 import logging
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 import torch
@@ -24,13 +24,33 @@ class Recorder:
 
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-        self._pool = torch.cuda.graph_pool_handle()
+        self._pool, self._spare = torch.cuda.graph_pool_handle(), torch.zeros(1, device=device)
 
     def record(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """A replay of `work`, and the tensors that it fills. Recording itself computes nothing."""
+        with _capturing:
+            torch.cuda.set_device(self._stream.device)  # or GPU 0 would get a context as well
+            with suppress(torch.OutOfMemoryError):
+                return self._try(work)
+            torch.cuda.empty_cache()  # which a capture can neither use nor free
+            return self._try(work)
+
+    def _try(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
+        try:
+            return self._capture(work)
+        except RuntimeError:
+            # A failed capture may take its pool with it, and leave the random state unusable
+            # until another has ended well.
+            self._pool = torch.cuda.graph_pool_handle()
+            with suppress(RuntimeError):
+                self._capture(self._spare.clone)
+            self._pool = torch.cuda.graph_pool_handle()
+            raise
+
+    def _capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         graph, caller = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._stream.device)
         # Not `torch.cuda.graph`, which first waits for the whole device and empties its cache.
-        with _capturing, torch.cuda.stream(self._stream), ExitStack() as afterwards:
+        with torch.cuda.stream(self._stream), ExitStack() as afterwards:
             gc.disable()  # an old graph that was freed now would spoil this one
             afterwards.callback(gc.enable)
             # Starting writes to the random state that all graphs share, so it takes its turn.
@@ -63,6 +83,7 @@ class Graphs:
         """With no device, functions are simply called."""
         self._device, self._recorder = device, recorder_for(device) if device else None
         self._graphs: dict[Hashable, _Graph] = {}
+        self._too_large: set[Hashable] = set()
         self.fixed_shapes = self._recorder is not None
         """Whether callers should round their shapes up to a few sizes."""
 
@@ -92,14 +113,16 @@ class Graphs:
         return result
 
     def _capture(self, key: Hashable, inputs: list[Tensor], work: Callable[[], Any]) -> None:
-        if self._recorder is None:
+        if self._recorder is None or key in self._too_large:
             return
         try:
             self._graphs[key] = _Graph(inputs, *self._recorder.record(work))
         except RuntimeError as error:
-            self._recorder = None
-            self._graphs.clear()
-            cause = "out of memory" if is_out_of_memory(error) else str(error).partition("\n")[0]
+            if is_out_of_memory(error):
+                self._too_large.add(key)
+                cause = "out of memory, for one size of batch"
+            else:
+                self._recorder, cause = None, str(error).partition("\n")[0]
             log.warning("Going on without CUDA graphs, which is slower (%s)", cause)
 
 

@@ -26,22 +26,23 @@ def _reference(checkpoint: Checkpoint) -> ModelRef:
 
 class Shelf:
     def __init__(self, settings: Settings, device: str | None = None, serves: bool = False) -> None:
-        """If it `serves`, each checkpoint is made ready for every size of batch."""
+        """If it `serves`, a checkpoint that no chat awaits is readied for every size of batch."""
         self.catalog, self.device = Catalog(settings.models), pick_device(device or settings.device)
         self.batch_size = settings.batch_size_on(self.device.type)
         self._settings, self._serves = settings, serves
         keep_freed_memory()
         self._loaded: dict[ModelRef, Checkpoint] = {}
         self._failed: dict[ModelRef, float] = {}
+        self._loading = asyncio.Lock()
 
     def load(self, name: str) -> Checkpoint:
         return load(self.catalog, name, self.device, self._settings.precision)
 
-    def _load_and_try(self, name: str) -> Checkpoint:
+    def _load_and_try(self, name: str, hurry: bool = False) -> Checkpoint:
         try:
             checkpoint = self.load(name)
             bare_replies(checkpoint, [Request(["Hello!"]), Request(["你好！"])])
-            if self._serves:
+            if self._serves and not hurry:
                 capture_graphs(checkpoint, self._settings.options, self.batch_size)
         except CheckpointError:
             raise
@@ -68,10 +69,13 @@ class Shelf:
             return Finding(problem=str(error))
         return Finding(model=_reference(checkpoint), private=checkpoint.manifest.private)
 
-    async def get(self, model: ModelRef) -> Checkpoint:
-        checkpoint = self._loaded.get(model) or await asyncio.to_thread(
-            self._load_and_try, model.name
-        )
+    async def get(self, model: ModelRef, hurry: bool = False) -> Checkpoint:
+        if checkpoint := self._loaded.get(model):
+            return self._keep(checkpoint)
+        async with self._loading:  # two batches may want the same one
+            checkpoint = self._loaded.get(model) or await asyncio.to_thread(
+                self._load_and_try, model.name, hurry
+            )
         if _reference(checkpoint) != model:
             raise CheckpointError(
                 f"Checkpoint {model.name!r} was replaced after it was chosen; choose it again"
@@ -82,8 +86,8 @@ class Shelf:
         """A checkpoint that was lost from the disk must not leave its chats unanswered."""
         if model in self._loaded or time.monotonic() >= self._failed.get(model, 0):
             try:
-                return await self.get(model)
+                return await self.get(model, hurry=True)
             except CheckpointError as error:
                 self._failed[model] = time.monotonic() + _RETRY_SECONDS
                 log.error("%s. The starter answers in its place.", error)
-        return await self.get(ModelRef())
+        return await self.get(ModelRef(), hurry=True)

@@ -1,4 +1,4 @@
-"""Whatever a checkpoint's files hold, it answers or is refused clearly, in little time and memory."""
+"""Whatever a checkpoint's files hold, it answers or is refused clearly, and at little cost."""
 
 import hashlib
 import json

@@ -1,6 +1,8 @@
 """Decoding through graphs: real ones on a GPU, and an imitation of their rules on a CPU."""
 
 import logging
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -60,7 +62,8 @@ def sailor(catalog, device):
 
 
 @pytest.mark.parametrize("method", ["greedy", "beam", "sample", "rank"])
-def test_no_batch_needs_a_graph_that_the_warm_up_left_out(catalog, device, method):
+def test_no_batch_needs_a_graph_that_the_warm_up_left_out(catalog, device, method, monkeypatch):
+    monkeypatch.setattr(sampling, "_GPU_STEPS", 1)  # so that each reply takes several replays
     checkpoint, options = sailor(catalog, device), Options(decode=method, candidates=4)
     capture_graphs(checkpoint, options, 3)
     captured = len(checkpoint.graphs)
@@ -85,6 +88,22 @@ def test_one_checkpoint_answers_while_anothers_graphs_are_captured(catalog):
     assert answered > 5
     assert len(loading.graphs) > len(serving.graphs) > 0
     assert decode(loading, ASKED) == [f"Beep {colour}" for colour in toy.COLOURS]
+
+
+SPOILED = """
+import torch
+from engine.graphs import Graphs
+graphs, x = Graphs(torch.device("cuda")), torch.ones(2, device="cuda")
+assert graphs.run(lambda x: x * x.sum().item(), x).tolist() == [2, 2]
+assert torch.rand(1, device="cuda").item() < 1
+"""
+
+
+@pytest.mark.cuda
+@NO_GPU
+def test_the_gpu_stays_usable_after_it_refuses_a_capture():
+    result = subprocess.run([sys.executable, "-c", SPOILED], capture_output=True, text=True)
+    assert (result.returncode, "without CUDA graphs" in result.stderr) == (0, True), result.stderr
 
 
 def test_a_capture_that_fails_costs_only_speed(catalog, monkeypatch, caplog):

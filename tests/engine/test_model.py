@@ -10,7 +10,7 @@ from engine.decoding.choice import Draw
 from engine.decoding.ranking import log_likelihoods
 from engine.decoding.sampling import sample
 from engine.model.seq2seq import pad
-from engine.text.tokenizer import BOS, NO_CONTEXT, EOS
+from engine.text.tokenizer import BOS, EOS, NO_CONTEXT
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, tokens, untrained
 
 pytestmark = EVERY_CONFIG

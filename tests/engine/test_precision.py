@@ -1,5 +1,6 @@
 """The copies that decode, held against plain float32."""
 
+import copy
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from engine.model import int8
 from engine.model.precision import for_decoding
 from engine.model.seq2seq import pad
 from engine.text.tokenizer import EOS
-from tests.support.architectures import EVERY_CONFIG, rows, untrained
+from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, untrained
 
 PROMPTS = Path(__file__).parents[2] / "benchmarks" / "sensible"
 KERNELS = list(dict.fromkeys([int8.by_int_mm, int8.kernel() or int8.by_int_mm]))
@@ -56,14 +57,23 @@ def test_a_loud_row_leaves_a_quiet_one_as_it_was(monkeypatch, kernel):
     torch.testing.assert_close(layer(x)[0], weight @ x[0], atol=5e-4, rtol=0)
 
 
-@pytest.mark.parametrize("dtype", [torch.int8, torch.float16], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "device"),
+    [
+        (torch.int8, "cpu"),
+        (torch.float16, "cpu"),
+        pytest.param(torch.float16, "cuda", marks=[pytest.mark.cuda, NO_GPU]),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("language", ["en", "zh"])
-def test_the_starter_loses_under_one_percent_in_bits_per_byte(starter, language, dtype):
+def test_the_starter_loses_under_one_percent_in_bits_per_byte(starter, language, dtype, device):
     sources = [starter.source([prompt]) for prompt in prompts(language, 40)]
     draws = [Draw(top_k=40, seed=seed) for seed in range(len(sources))]
     target = pad([reply.tokens for (reply,) in sample(starter.model, sources, draws, 20)])
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        nats = for_decoding(starter.model, dtype)(pad(sources), target).sum()
+        fast = for_decoding(copy.deepcopy(starter.model).to(device), dtype)
+        nats = fast(pad(sources).to(device), target.to(device)).sum()
     assert math.isclose(nats, starter.model(pad(sources), target).sum(), rel_tol=0.01)
 
 

@@ -205,6 +205,15 @@ def test_a_gpu_that_is_really_out_of_memory_still_answers(catalog):
     assert torch.cuda.memory_stats()["num_ooms"] > refusals
 
 
+async def test_a_model_that_chats_await_is_loaded_once_and_not_rehearsed(settings, monkeypatch):
+    monkeypatch.setattr("engine.shelf.capture_graphs", capture := Mock())
+    shelf = Shelf(settings, serves=True)
+    first, second = await asyncio.gather(*(shelf.get_or_starter(switch.ModelRef()) for _ in "12"))
+    assert (first is second, capture.call_count) == (True, 0)
+    await shelf.probe("robot")
+    assert capture.call_count == 1
+
+
 async def test_a_rollback_undoes_one_change_however_often_it_is_repeated(store, settings):
     async with working(store, settings) as switchboard:
         await switchboard.set_default("robot")

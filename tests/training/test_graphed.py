@@ -106,11 +106,11 @@ def test_a_capture_that_runs_out_of_memory_costs_only_speed(device, monkeypatch,
 
     def cramped(place):
         recorder = recorder_for(place)
-        record, allowed = recorder.record, iter([True, False])
+        record, allowed = recorder.record, iter([True])
 
         def failing(work):
             result = work()
-            if not next(allowed):
+            if not next(allowed, False):
                 raise torch.OutOfMemoryError
             return result
 

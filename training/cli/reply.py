@@ -1,6 +1,7 @@
 """`backchat reply`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,6 +44,9 @@ def reply(
     name = default_model(settings) if model is None else model
     shelf = Shelf(settings, device)
     checkpoint = shelf.load(name)
+    if seed is not None and shelf.device.type == "cuda":
+        # In float16 a reply may depend on its batch, and batches depend on when lines arrive.
+        checkpoint = replace(checkpoint, precision="float32")
     guarded = (
         None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
     )
