@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from bots.bot import Bot
+from bots.lease import Lease
 from bots.locales import say
 from bots.platform import SendElsewhere, SendLater, Undeliverable
 from engine.lifecycle import race
@@ -38,8 +39,9 @@ class Delivery:
     their replies are read again afterwards, unless they were erased meanwhile.
     """
 
-    def __init__(self, bot: Bot) -> None:
+    def __init__(self, bot: Bot, lease: Lease) -> None:
         self._bot, self._store, self._platform = bot, bot.store, bot.platform
+        self._lease = lease
         self._sending: set[str] = set()
         self._paused: set[str] = set()
         self._parked: dict[str, set[ChatKey]] = {}
@@ -112,6 +114,7 @@ class Delivery:
         if not parts:
             return "undeliverable", 0.0
         await self._wait_for_turn()
+        await self._lease.wait_while_in_doubt()
         try:
             await self._platform.send(reply, parts[attempt.parts_sent], attempt.parts_sent)
         except SendElsewhere as moved:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 import uuid
 from contextlib import suppress
@@ -19,9 +20,13 @@ class Lease:
     def __init__(self, store: Store, account: str, seconds: float) -> None:
         self._store, self._account, self._seconds = store, account, seconds
         self.owner = uuid.uuid4().hex
+        self._renewed = -math.inf
 
     async def _take(self) -> bool:
-        return await self._store.swap(_LEASES, self._account, None, self.owner, self._seconds)
+        asked = time.monotonic()
+        if taken := await self._store.swap(_LEASES, self._account, None, self.owner, self._seconds):
+            self._renewed = asked
+        return taken
 
     async def _is_free(self) -> bool:
         asked = time.monotonic()
@@ -44,8 +49,13 @@ class Lease:
     async def keep(self) -> None:
         """Returns when another process has taken over."""
         while await self._take():  # noqa: ASYNC110
-            await asyncio.sleep(self._seconds / 5)
+            await asyncio.sleep(self._renewed + self._seconds / 5 - time.monotonic())
         log.warning("Another process has taken over %s", self._account)
+
+    async def wait_while_in_doubt(self) -> None:
+        """After a freeze or an outage it may have run out, and only `keep` can find out."""
+        while time.monotonic() > self._renewed + self._seconds:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
 
     async def release(self) -> None:
         with suppress(TimeoutError):  # with the store away, the lease simply runs out

@@ -50,7 +50,7 @@ async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None
     if bot.platform.deafness and await bot.rooms.need_every_message(bot.account):
         log.warning("%s", say("en", bot.platform.deafness))
     await bot.store.put(ACCOUNTS, bot.account, bot.account)
-    await race(receive_then_drain(), Delivery(bot).run())
+    await race(receive_then_drain(), Delivery(bot, lease).run())
 
 
 async def serve(

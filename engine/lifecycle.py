@@ -2,8 +2,20 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any
+
+
+async def _end(tasks: Sequence[asyncio.Task[object]]) -> list[BaseException | None]:
+    """Cancel them and return their errors. To leave early, even if cancelled, would orphan some."""
+    interruptions: list[BaseException] = []
+    # Repeated, because a library's own time-out can swallow a cancellation that it meets.
+    while running := [task for task in tasks if task.cancel()]:
+        try:
+            await asyncio.wait(running, timeout=2)
+        except asyncio.CancelledError as cancellation:
+            interruptions.append(cancellation)
+    return [*interruptions, *(task.exception() for task in tasks if not task.cancelled())]
 
 
 async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
@@ -12,10 +24,7 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        # Repeated, because a library's own time-out can swallow a cancellation that it meets.
-        while running := [task for task in tasks if task.cancel()]:
-            await asyncio.wait(running, timeout=2)
-        errors = [task.exception() for task in tasks if not task.cancelled()]
+        errors = await _end(tasks)
     for error in [*(task.exception() for task in done), *errors]:
         if error:
             raise error

@@ -10,6 +10,18 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
+async def _cancellable(call: Callable[[], Awaitable[T]]) -> T:
+    """Redis's client writes under `wait_for`, which on Python 3.11 can swallow a cancellation."""
+    task = asyncio.current_task()
+    assert task is not None
+    requests = task.cancelling()
+    try:
+        return await call()
+    finally:
+        if task.cancelling() > requests:
+            raise asyncio.CancelledError
+
+
 class Outages:
     def __init__(self, is_outage: Callable[[Exception], bool]) -> None:
         self._is_outage = is_outage
@@ -21,7 +33,7 @@ class Outages:
         try:
             while True:
                 try:
-                    result = await call()
+                    result = await _cancellable(call)
                     break
                 except Exception as error:
                     if not self._is_outage(error):

@@ -4,9 +4,14 @@ import asyncio
 
 import pytest
 
+from bots.bot import Bot
+from bots.delivery import Delivery
 from bots.lease import Lease
+from engine.lifecycle import race
+from engine.messages import ChatKey, Reply
 from engine.settings import Settings
 from engine.store.base import RECEIVERS, Superseded
+from engine.switch import Switchboard
 from tests.bots.test_core import Paper, said
 from tests.engine.test_store import ACCOUNT, message
 from tests.support.running import serving
@@ -43,6 +48,19 @@ async def test_a_superseded_bot_drops_what_it_held_and_serves_again_later(store,
         paper.incoming.put_nowait([said("stale")])
         paper.incoming.put_nowait([said("fresh")])
         assert await paper.texts(2) == ["echo: first", "echo: fresh"]
+
+
+async def test_nothing_is_sent_under_a_lease_that_may_have_run_out(store, settings):
+    paper, lease = Paper(), Lease(store, "paper:1", 0.5)
+    bot = Bot(paper, "paper:1", store, Switchboard(store), settings)
+    await lease.acquire()
+    await asyncio.sleep(0.5)
+    await store.post(Reply(chat=ChatKey("paper", "1", "1"), id="1", author="", text="Hi", at=0))
+
+    await race(Delivery(bot, lease).run(), asyncio.sleep(0.2))
+    assert not paper.sent
+    await race(Delivery(bot, lease).run(), lease.keep(), paper.texts(1))
+    assert paper.sent == ["Hi"]
 
 
 async def test_after_an_outage_the_holder_may_renew_its_lease_before_a_spare_takes_it(
