@@ -11,8 +11,19 @@ from tests.faults.trace import Tag, Trace, digest
 UNANSWERED, TWICE, DOUBLED = "unanswered", "answered twice", "doubled in history"
 DISORDER, WRONG_CHAT = "out of order", "in the wrong chat"
 WRONG_HISTORY, WRONG_MODEL, STRAY = "wrong history", "wrong checkpoint", "stray text"
-KINDS = (UNANSWERED, TWICE, DOUBLED, DISORDER, WRONG_CHAT, WRONG_HISTORY, WRONG_MODEL, STRAY)
-REPEATS = "repeated sends"
+RESENT = "repeated without cause"
+KINDS = (
+    UNANSWERED,
+    TWICE,
+    DOUBLED,
+    DISORDER,
+    WRONG_CHAT,
+    WRONG_HISTORY,
+    WRONG_MODEL,
+    STRAY,
+    RESENT,
+)
+REPEATS = "repeated sends on Telegram"
 UNHEARD = "missed on Discord: the bot had no connection"
 UNSTORED = "missed on Discord: its process ended or lost the lease before storing them"
 _NOTICES = {say("en", name): name for name in ("away", "busy", "expired", "failed")}
@@ -89,8 +100,10 @@ def _first_sends(log, said, notices, found):
             found.faults[STRAY].append(f"{heard.chat}: {heard.text}")
         elif any(tag.chat != heard.chat for tag in trace.answers):
             found.faults[WRONG_CHAT].append(f"{heard.chat}: {heard.text}")
-        elif heard.text in seen:
+        elif heard.text in seen and said[trace.answers[0]].sessions is None:
             found.counts[REPEATS] += 1
+        elif heard.text in seen:  # on Discord, in spite of its nonce
+            found.faults[RESENT].append(heard.text)
         else:
             seen.add(heard.text)
             answers[heard.chat].append((heard, trace))

@@ -59,7 +59,8 @@ def _watch_listening(platform, gauges):
     listen = platform.listen
 
     async def watched(*arguments):
-        gauges.discord_listens += platform is Discord
+        gauges.telegram_turns += platform is Telegram
+        gauges.discord_turns += platform is Discord
         with _at_work(gauges):
             await listen(*arguments)
 

@@ -15,11 +15,11 @@ _NO_REDIS = "Cannot use Redis"
 
 
 class Gauges(ctypes.Structure):
-    """Shared with the process. They aim and count the faults; the checker never sees them."""
+    """Shared with the process, to aim and count faults. A turn is a spell of holding the lease."""
 
     _fields_ = [
         (name, ctypes.c_int64)
-        for name in ("at_work", "discord_listens", "stale_commits", "peak_bytes")
+        for name in ("at_work", "telegram_turns", "discord_turns", "stale_commits", "peak_bytes")
     ]
 
 

@@ -35,7 +35,7 @@ class Rig:
     def __init__(self, folder, store, seed=0, **changes):
         self._folder, self._seed, self._on_redis = folder, seed, store == "redis"
         self._changes = {**_SETTINGS, "home": folder / "home", "device": "cpu", **changes}
-        self.happened, self.parts, self.weathers, self.redis = Counter(), [], [], None
+        self.happened, self.parts, self.weathers, self.redis = Counter(), [], {}, None
         self.stalled = False
 
     def rng(self, purpose):
@@ -66,7 +66,7 @@ class Rig:
         await asyncio.to_thread(self.redis.start, appendfsync="always")
 
     async def _serve(self, stack, kind):
-        self.weathers.append(weather := Weather(kind.name, self.rng(kind.name), self.happened))
+        weather = self.weathers[kind.name] = Weather(kind.name, self.rng(kind.name), self.happened)
         application = partial(web.Application, middlewares=[weather.middleware])
         with patch.object(web, "Application", application):
             return await stack.enter_async_context(kind(checked=False))

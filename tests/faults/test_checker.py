@@ -106,3 +106,9 @@ def test_discord_excuses_only_the_tail_of_a_session_that_ended(
     log = Log(said, [Heard("d2", reply("d2x0."))], [Switch("sailor", 0, 0)], open_sessions={"z"})
     found = check(log, KEPT)
     assert [*found.faults, *found.counts] == [verdict]
+
+
+def test_a_send_must_not_repeat_on_discord():
+    (tag,), heard = tags("d1x0"), Heard("d1", reply("d1x0."))
+    log = Log([Said(tag, 0, ("a",))], [heard, heard], [Switch("sailor", 0, 0)])
+    assert list(check(log, KEPT).faults) == [checker.RESENT]

@@ -18,17 +18,22 @@ _LIMITED = {"telegram": too_many_requests(1).body, "discord": Fault(429, retry_a
 class Weather:
     def __init__(self, platform, rng, happened):
         self._platform, self._rng, self._happened = platform, rng, happened
-        self._kinds = {call: itertools.cycle(KINDS) for call in _CALLS.values()}
-        self.chances = {}
-        """That a `send` or a `poll` fails."""
-        self.silence_seconds = 0
+        self._kinds = itertools.cycle(KINDS)
+        self.failing_sends, self.silence_seconds = 0.0, 0.0
+        self.next_poll = None
+        """How it is to fail."""
+
+    def _fate(self, call):
+        if call == "poll":
+            kind, self.next_poll = self.next_poll, None
+            return kind
+        return next(self._kinds) if call and self._rng.random() < self.failing_sends else None
 
     @web.middleware
     async def middleware(self, request, handler):
         call = _CALLS.get(request.path.rpartition("/")[2])
-        if self._rng.random() >= self.chances.get(call, 0):
+        if not (kind := self._fate(call)):
             return await handler(request)
-        kind = next(self._kinds[call])
         if kind.endswith("effect"):
             await handler(request)
         self._happened[f"{self._platform} {call}: {kind}"] += 1

@@ -1,0 +1,158 @@
+"""The faults of a storm, in lanes that run side by side, so that they meet."""
+
+import asyncio
+import itertools
+import random
+import time
+from collections import Counter
+from functools import partial
+from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
+
+from bots.locales import say
+from engine.lifecycle import all_of
+from tests.faults import weather
+from tests.faults.checker import Switch
+from tests.faults.rig import STALL_SECONDS
+from tests.support.running import ADMIN
+
+_RARITY = {"worker": 0.3, "redis": 3}
+_CONFIRMATIONS = {"default": "default_set", "rollback": "rolled_back"}
+LOST_SESSION = "discord: session ended by Discord"
+
+
+async def _until(condition):
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+
+
+class Lanes:
+    """Each lane goes through its faults in seeded orders. A fault is counted once it has landed."""
+
+    def __init__(self, rig, gap, rate):
+        self._rig, self._gap, self._rate = rig, gap, rate
+        self._takeover = rig.settings.takeover_seconds
+        self._admin_groups = itertools.count(100)
+
+    def all(self):
+        blows = [self._kill, self._terminate, self._pause_briefly, self._pause_past_takeover]
+        lanes = {
+            part.command: [partial(b, part.command) for b in blows] for part in self._rig.parts
+        }
+        lanes["discord" if self._rig.redis else "run"] += [self._cut_gateway, self._end_session]
+        if self._rig.redis:
+            lanes["redis"] = [self._restart_redis]
+        lanes["polls"] = [partial(self._spoil_poll, kind) for kind in weather.KINDS]
+        return {**lanes, "models": [self._switch, self._switch_and_roll_back]}
+
+    async def blow(self, lanes, enough):
+        """Until every fault has had a turn, and `enough()`."""
+        await all_of(*(self._lane(name, faults, enough) for name, faults in lanes.items()))
+
+    async def _lane(self, name, faults, enough):
+        rng = self._rig.rng(f"lane {name}")
+        for turn in itertools.count():
+            for fault in rng.sample(faults, len(faults)):
+                await self._rest(name, rng.uniform(0, 2 * self._gap * _RARITY.get(name, 1)))
+                if turn and enough():
+                    return
+                async with asyncio.timeout(STALL_SECONDS):  # some wait for the bot to recover
+                    await fault(rng)
+
+    async def _rest(self, lane, seconds):
+        """For a time and some answers, or on a slow machine the faults would outrun recovery."""
+        answered = self._rig.crowd.answered
+        platforms = [lane] if lane in answered else ["telegram", "discord"]
+        goal = Counter({name: answered[name] + seconds * self._rate / 4 for name in platforms})
+        await asyncio.sleep(seconds)
+        await _until(lambda: answered >= goal)
+
+    async def _catch(self, command, rng):
+        """Freeze a bot that holds its lease, or a worker: most often one that holds tickets."""
+        parts = [part for part in self._rig.parts if part.command == command]
+        anyone = command == "worker" and rng.random() < 0.3
+        while True:
+            part = random.choice(parts)  # not seeded, since timing decides how many draws it takes
+            if (anyone or part.gauges.at_work) and part.signal(SIGSTOP):
+                return part
+            await asyncio.sleep(0.01)
+
+    async def _end(self, command, rng, number, what):
+        part = await self._catch(command, rng)
+        starts = part.starts
+        self._rig.happened[f"{command}: {what}"] += part.signal(number)
+        part.signal(SIGCONT)
+        await _until(lambda: part.starts > starts)
+
+    async def _kill(self, command, rng):
+        await self._end(command, rng, SIGKILL, "killed")
+
+    async def _terminate(self, command, rng):
+        await self._end(command, rng, SIGTERM, "restarted with SIGTERM")
+
+    async def _pause(self, command, rng, share, what):
+        part = await self._catch(command, rng)
+        await asyncio.sleep(share * self._takeover)
+        self._rig.happened[f"{command}: {what}"] += part.signal(SIGCONT)
+
+    async def _pause_briefly(self, command, rng):
+        await self._pause(command, rng, rng.uniform(0.1, 0.7), "paused briefly")
+
+    async def _pause_past_takeover(self, command, rng):
+        await self._pause(command, rng, rng.uniform(1.2, 2.5), "paused past the takeover time")
+
+    async def _restart_redis(self, rng):
+        self._rig.redis.kill()
+        await asyncio.sleep(rng.uniform(0, 1.5 * self._takeover))
+        await self._rig.start_redis()
+        self._rig.happened["redis: killed and restarted"] += 1
+
+    async def _spoil_poll(self, kind, _rng):
+        telegram = self._rig.weathers["telegram"]
+        telegram.next_poll = kind
+        await _until(lambda: not telegram.next_poll)
+
+    async def _session_at_work(self):
+        """Wait for an answer by way of a connected session, which the bot thus knows to resume."""
+        gateway, crowd = self._rig.discord.gateway, self._rig.crowd
+        gateway.sessions_left = 1000  # a day's faults in minutes would make the bot ration them
+        await _until(
+            lambda: any(
+                session.socket is not None and name in crowd.proven_sessions
+                for name, session in gateway.sessions.items()
+            )
+        )
+
+    async def _cut_gateway(self, _rng):
+        await self._session_at_work()
+        await self._rig.discord.gateway.drop()
+        self._rig.happened["discord: gateway cut"] += 1
+        await self._session_at_work()
+
+    async def _end_session(self, _rng):
+        await self._session_at_work()
+        await self._rig.discord.gateway.drop(resumable=False)
+        self._rig.happened[LOST_SESSION] += 1
+
+    async def _order(self, name, argument, model):
+        """Each command has a group of its own, so that no repeated send passes for its result."""
+        asked, telegram = time.monotonic(), self._rig.telegram
+        while True:
+            group = next(self._admin_groups)
+            await telegram.command(ADMIN, name, argument, group=group)
+            (result, *_) = await telegram.replies(group, 1, timeout=None)
+            if "No worker is running" not in result.text:
+                break
+            await asyncio.sleep(0.5)
+        assert result.text == say("en", _CONFIRMATIONS[name], name=model), result.text
+        self._rig.crowd.log.switches.append(Switch(model, asked, time.monotonic()))
+        self._rig.happened[f"checkpoint: /{name}"] += 1
+
+    async def _switch(self, _rng):
+        other = "robot" if self._rig.crowd.log.switches[-1].model == "sailor" else "sailor"
+        await self._order("default", other, other)
+
+    async def _switch_and_roll_back(self, rng):
+        before = self._rig.crowd.log.switches[-1].model
+        await self._switch(rng)
+        await asyncio.sleep(rng.uniform(0, self._gap))
+        await self._order("rollback", "", before)
