@@ -75,7 +75,7 @@ def writer(bench: Bench) -> None:
 
 
 def evaluate(bench: Bench) -> None:
-    for pairs in bench.sizes(50, 1000):
+    for pairs in bench.sizes(50, 500):
         bench.run(f"eval, {pairs:,} pairs", "eval", "starter", _corpus(bench, pairs), "--json")
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from engine.cli import Device, start
 from engine.errors import BackchatError
+from training.cli.cores import wait_politely
 from training.cli.minutes import Minutes, seconds_allowed
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def train(
     seconds = seconds_allowed(minutes)
     deadline = time.monotonic() + max(seconds - _CLOSING_SECONDS, 0.8 * seconds)
     settings = start()
+    wait_politely()
     from training.recipes import combine, read_recipe
     from training.recipes.automatic import automatic
 

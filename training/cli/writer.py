@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from engine.cli import Device, start
 from engine.errors import BackchatError
+from training.cli.cores import wait_politely
 from training.cli.minutes import Minutes, seconds_allowed
 
 _FOLDER = "writers"
@@ -33,6 +34,7 @@ def train(
     """Train an LSTM to predict each next word's vector in a novel."""
     deadline = time.monotonic() + seconds_allowed(minutes) - _SCORING_SECONDS
     settings = start()
+    wait_politely()
     from engine.device import keep_freed_memory, pick_device
     from training.corpora import prose
     from training.vectors import load_vectors
