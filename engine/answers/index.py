@@ -33,11 +33,16 @@ def _similarity(a: Bag, b: Bag) -> float:
     return 2 * shared / (a.total + b.total)
 
 
+def _strays(message: Bag, known: set[str]) -> bool:
+    """Whether too much of its subject is none of the `known` terms."""
+    return message.weight(message.topic - known) > 0.18 * message.total
+
+
 def _is_close(message: Bag, nearest: _Candidate, known: set[str]) -> bool:
     """Whether one phrasing is enough: the same subject, in much the same words."""
     asked = nearest.bag
     foreign, left_out = message.topic - known, asked.topic - message.topic
-    if foreign and (left_out or message.weight(foreign) > 0.18 * message.total):
+    if foreign and (left_out or _strays(message, known)):
         return False
     shared = asked.weight(asked.topic & message.topic)
     if left_out and asked.weight(left_out) >= shared:
@@ -71,6 +76,7 @@ class _Bags:
         self._known: dict[str, set[str]] = defaultdict(set)
         for bag, answer in self._phrasings:
             self._known[answer].update(bag.weights)
+        self._all_known = set[str]().union(*self._known.values())
         self._bm25 = bm25s.BM25()
         # A phrasing with no words, such as an emoji, gets one that no message has.
         terms = [list(bag.weights) or [" "] for bag, _ in self._phrasings]
@@ -87,6 +93,8 @@ class _Bags:
         return found
 
     def find(self, message: Bag, loosely: bool) -> str | None:
+        if not loosely and _strays(message, self._all_known):  # as most chat does
+            return None
         matches = {}
         for answer, candidates in self._candidates(message).items():
             known = self._known[answer]

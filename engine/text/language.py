@@ -9,6 +9,7 @@ HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _WORD = re.compile(rf"[{HAN}]|(?:(?![{HAN}])[\w'])+")
+_ASCII_WORD = re.compile(r"[\w']+", re.ASCII)  # the same on ASCII text, and much faster
 
 
 def language_of(text: str) -> Language | None:
@@ -21,4 +22,5 @@ def language_of(text: str) -> Language | None:
 
 def words(text: str) -> list[str]:
     """Lower-cased words without punctuation; each Chinese character counts as one."""
-    return _WORD.findall(text.casefold().replace("\u2019", "'"))
+    folded = text.casefold().replace("\u2019", "'")
+    return (_ASCII_WORD if folded.isascii() else _WORD).findall(folded)
