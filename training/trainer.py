@@ -125,7 +125,8 @@ class Trainer:
     def _samples(self) -> list[tuple[str, str]]:
         model, pairs = self._average.model, self._valid.pairs
         rows = np.arange(min(_SAMPLES, len(pairs)))
-        found = sample(model, pairs.tensors(rows)[0].tolist(), [Draw()] * len(rows), self._recipe.text.reply_tokens)
+        sources = pairs.tensors(rows)[0].tolist()
+        found = sample(model, sources, [Draw()] * len(rows), self._recipe.text.reply_tokens)
         prompts = (pairs.tokens[pairs.last_turn[row] : pairs.reply[row]].tolist() for row in rows)
         text = self._tokenizer.decode
         return [(text(p), text(reply.tokens)) for p, (reply,) in zip(prompts, found, strict=True)]
