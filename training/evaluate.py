@@ -4,37 +4,26 @@ import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-import torch
 from pydantic import BaseModel
 
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.decoding.decoder import method_for
-from engine.decoding.lanes import in_lanes
 from engine.decoding.options import Options
-from engine.decoding.ranking import log_likelihoods, relevance
 from engine.errors import BackchatError
-from engine.model.seq2seq import pad
 from engine.responder import Request, Responder, bare_replies
 from engine.text.dullness import is_dull
-from engine.text.tokenizer import EOS, NO_CONTEXT
 from training.dialogues import Dialogue
 from training.diversity import distinct_2, top_share
 from training.likelihood import HeldOut
 from training.pairs import Encoder
+from training.relevance import Example, chunks, hits_at_1, relevances
 
 T = TypeVar("T")
-_DRAWS, _CHOICES = 1000, 20
 MAX_REPLY_BYTES = 200
-_BATCH = 64
 _SAMPLES = 10
 _GUARDED_TURNS = 40
-
-
-class Example(NamedTuple):
-    turns: Sequence[str]
-    reply: str
 
 
 class Row(BaseModel):
@@ -75,62 +64,10 @@ def is_scored(reply: str) -> bool:
     return len(reply.encode()) <= MAX_REPLY_BYTES
 
 
-def _chunks(items: Sequence[T]) -> list[Sequence[T]]:
-    return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
-
-
-def _relevances(
-    checkpoint: Checkpoint, contexts: Sequence[Sequence[str]], choices: Sequence[Sequence[str]]
-) -> list[list[float]]:
-    """Each choice's score after its context: mean likelihood, for a model that has no prior."""
-    model, has_prior = checkpoint.fast_model, checkpoint.manifest.has_prior
-    ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for texts in choices for text in texts}
-
-    @torch.inference_mode()
-    def likelihoods(part: Sequence[tuple[Sequence[int], Sequence[str]]]) -> list[list[float]]:
-        state = model.encode(pad([source for source, _ in part]).to(model.device))
-        owners = [owner for owner, (_, texts) in enumerate(part) for _ in texts]
-        replies = [ids[text] for _, texts in part for text in texts]
-        totals = iter(log_likelihoods(model, state, owners, replies))
-        return [[next(totals) for _ in texts] for _, texts in part]
-
-    blank = [(NO_CONTEXT, chunk) for chunk in _chunks(sorted(ids, key=len))] if has_prior else []
-    priors = {
-        text: log_prior
-        for (_, texts), totals in zip(blank, in_lanes(likelihoods, blank, _BATCH), strict=True)
-        for text, log_prior in zip(texts, totals, strict=True)
-    }
-    asked = list(zip(map(checkpoint.source, contexts), choices, strict=True))
-    return [
-        [
-            relevance(log_p, priors[text]) if priors else log_p / len(ids[text])
-            for text, log_p in zip(texts, totals, strict=True)
-        ]
-        for texts, totals in zip(
-            choices, in_lanes(likelihoods, asked, len(choices[0])), strict=True
-        )
-    ]
-
-
-def hits_at_1(checkpoint: Checkpoint, examples: Sequence[Example]) -> float | None:
-    rng, pool = random.Random(0), sorted({example.reply for example in examples})
-    if len(pool) < _CHOICES:
-        return None
-    drawn = (
-        rng.sample(examples, _DRAWS) if len(examples) >= _DRAWS else rng.choices(examples, k=_DRAWS)
-    )
-    choices = [
-        [e.reply, *(other for other in rng.sample(pool, _CHOICES) if other != e.reply)][:_CHOICES]
-        for e in drawn
-    ]
-    scores = _relevances(checkpoint, [example.turns for example in drawn], choices)
-    return fmean(true > max(others) for true, *others in scores)
-
-
 def _in_batches(
     call: Callable[[Sequence[Request]], list[T]], requests: Sequence[Request]
 ) -> list[T]:
-    return [result for batch in _chunks(requests) for result in call(batch)]
+    return [result for batch in chunks(requests) for result in call(batch)]
 
 
 def evaluate(
@@ -155,7 +92,7 @@ def evaluate(
     asked = rng.sample(pool, min(prompts, len(pool)))
 
     def row(replies: Sequence[str], fallbacks: Sequence[str] = ()) -> Row:
-        scores = _relevances(checkpoint, [e.turns for e in asked], [[reply] for reply in replies])
+        scores = relevances(checkpoint, [e.turns for e in asked], [[reply] for reply in replies])
         return Row(
             distinct_2=distinct_2([reply for reply in replies if reply not in fallbacks]),
             top10_share=top_share(replies, 10),

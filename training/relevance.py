@@ -1,0 +1,83 @@
+"""How much a reply owes to its context, as `rank` decoding sees it."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+import torch
+
+from engine.checkpoints.checkpoint import Checkpoint
+from engine.decoding.lanes import in_lanes
+from engine.decoding.ranking import log_likelihoods, relevance
+from engine.model.seq2seq import pad
+from engine.text.tokenizer import EOS, NO_CONTEXT
+
+T = TypeVar("T")
+_DRAWS, _CHOICES = 1000, 20
+_BATCH = 64
+
+
+class Example(NamedTuple):
+    turns: Sequence[str]
+    reply: str
+
+
+def chunks(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
+
+
+def relevances(
+    checkpoint: Checkpoint, contexts: Sequence[Sequence[str]], choices: Sequence[Sequence[str]]
+) -> list[list[float]]:
+    """Each choice's score after its context: mean likelihood, for a model that has no prior."""
+    model, has_prior = checkpoint.fast_model, checkpoint.manifest.has_prior
+    ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for texts in choices for text in texts}
+
+    @torch.inference_mode()
+    def likelihoods(part: Sequence[tuple[Sequence[int], Sequence[str]]]) -> list[list[float]]:
+        state = model.encode(pad([source for source, _ in part]).to(model.device))
+        owners = [owner for owner, (_, texts) in enumerate(part) for _ in texts]
+        replies = [ids[text] for _, texts in part for text in texts]
+        totals = iter(log_likelihoods(model, state, owners, replies))
+        return [[next(totals) for _ in texts] for _, texts in part]
+
+    blank = [(NO_CONTEXT, chunk) for chunk in chunks(sorted(ids, key=len))] if has_prior else []
+    priors = {
+        text: log_prior
+        for (_, texts), totals in zip(blank, in_lanes(likelihoods, blank, _BATCH), strict=True)
+        for text, log_prior in zip(texts, totals, strict=True)
+    }
+    asked = list(zip(map(checkpoint.source, contexts), choices, strict=True))
+    return [
+        [
+            relevance(log_p, priors[text]) if priors else log_p / len(ids[text])
+            for text, log_p in zip(texts, totals, strict=True)
+        ]
+        for texts, totals in zip(
+            choices, in_lanes(likelihoods, asked, len(choices[0])), strict=True
+        )
+    ]
+
+
+def hits_at_1(checkpoint: Checkpoint, examples: Sequence[Example]) -> float | None:
+    rng, pool = random.Random(0), sorted({example.reply for example in examples})
+    if len(pool) < _CHOICES:
+        return None
+    drawn = (
+        rng.sample(examples, _DRAWS) if len(examples) >= _DRAWS else rng.choices(examples, k=_DRAWS)
+    )
+    choices = [
+        [e.reply, *(other for other in rng.sample(pool, _CHOICES) if other != e.reply)][:_CHOICES]
+        for e in drawn
+    ]
+    # A small file's contexts are drawn many times over, and each pair is scored only once.
+    scores: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    for example, texts in zip(drawn, choices, strict=True):
+        scores[tuple(example.turns)] |= dict.fromkeys(texts, 0.0)
+    found = relevances(checkpoint, list(scores), [list(texts) for texts in scores.values()])
+    for known, values in zip(scores.values(), found, strict=True):
+        known.update(zip(list(known), values, strict=True))
+    ranked = ([scores[tuple(e.turns)][t] for t in ts] for e, ts in zip(drawn, choices, strict=True))
+    return fmean(true > max(others) for true, *others in ranked)
