@@ -133,20 +133,16 @@ def chat(model: Model = None) -> None:
 def telegram() -> None:
     """Run only the Telegram bot, over Redis."""
     settings = start()
-    if not settings.telegram_token:
-        raise BackchatError("Set BACKCHAT_TELEGRAM_TOKEN to the token that @BotFather gave you")
-    _serve("telegram", _over_redis(settings), {"telegram": _telegram(settings)})
+    platforms = {"telegram": _telegram(settings)}
+    _serve("telegram", _over_redis(settings), platforms)
 
 
 @app.command()
 def discord() -> None:
     """Run only the Discord bot, over Redis."""
     settings = start()
-    if not settings.discord_token:
-        raise BackchatError(
-            "Set BACKCHAT_DISCORD_TOKEN to the token on the Developer Portal's Bot page"
-        )
-    _serve("discord", _over_redis(settings), {"discord": _discord(settings)})
+    platforms = {"discord": _discord(settings)}
+    _serve("discord", _over_redis(settings), platforms)
 
 
 @app.command()

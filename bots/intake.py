@@ -14,6 +14,7 @@ from bots.locales import say
 from bots.platform import Event, Incoming, Moved, Removed
 from bots.triggers import is_invited, should_answer, to_message
 from engine.messages import Message
+from engine.store.base import RECEIVERS, Superseded
 
 
 class Talk(NamedTuple):
@@ -51,12 +52,20 @@ class Intake:
     async def receive(self, events: Sequence[Event]) -> None:
         """Once this returns, nothing of the batch can be lost. A repeat has no further effect."""
         for step in _stretches(events):
+            if not isinstance(step, list) or _is_order(step[-1]):
+                await self._check_turn()
             if isinstance(step, Moved):
                 await self._bot.rooms.move(step.old, step.new)
             elif isinstance(step, Removed):
                 await self._bot.rooms.remove(step.scope)
             else:
                 await self._judge(step)
+
+    async def _check_turn(self) -> None:
+        """A /reset that a frozen process still holds must not erase what has been said since."""
+        latest = await self._bot.store.get(RECEIVERS, self._bot.account)
+        if self._receiver and latest not in (None, self._receiver):
+            raise Superseded
 
     async def _judge(self, batch: list[Incoming]) -> None:
         bot, chance = self._bot, self._bot.settings.interject_chance

@@ -46,9 +46,16 @@ class Lease:
                 await asyncio.sleep(0.25)
         await self._store.put(RECEIVERS, self._account, self.owner)
 
+    async def _renew(self) -> bool:
+        """One that has run out may be free again after another process has come and gone."""
+        lapsed = time.monotonic() > self._renewed + self._seconds
+        if lapsed and await self._store.get(RECEIVERS, self._account) != self.owner:
+            return False
+        return await self._take()
+
     async def keep(self) -> None:
         """Returns when another process has taken over."""
-        while await self._take():  # noqa: ASYNC110
+        while await self._renew():  # noqa: ASYNC110
             await asyncio.sleep(self._renewed + self._seconds / 5 - time.monotonic())
         log.warning("Another process has taken over %s", self._account)
 

@@ -13,9 +13,8 @@ from bots.lease import Lease
 from bots.locales import say
 from bots.platform import Platform
 from engine.lifecycle import race
-from engine.monitoring.survey import ACCOUNTS
 from engine.settings import Settings
-from engine.store.base import Store, Superseded
+from engine.store.base import ACCOUNTS, Store, Superseded
 from engine.switch import Switchboard
 
 DRAIN_SECONDS = 5.0

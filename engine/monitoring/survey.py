@@ -8,11 +8,9 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from engine.messages import Envelope, Outcome
-from engine.store.base import Store
+from engine.store.base import ACCOUNTS, Store
 from engine.switch import Switchboard
 
-ACCOUNTS = "accounts"
-"""Every bot that has used the store, so that its queue is seen while it is down."""
 _OLDEST_TICKETS = 32  # a chat that is partly answered gets a new ticket, for an older message
 
 

@@ -17,6 +17,8 @@ from engine.messages import ChatKey, Commit, Job, Message, Outcome, Reply
 FORMAT = 1
 WORK = "work"
 """The bell that rings for new tickets. Each account has a bell of its own name, for replies."""
+ACCOUNTS = "accounts"
+"""The table of every bot that has used the store, so that its queue is seen while it is down."""
 RECEIVERS = "receivers"
 """The table of the process that has last begun to receive for each account."""
 SEEN_SECONDS = 25 * 3600  # Telegram offers an unconfirmed update again for 24 hours

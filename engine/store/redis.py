@@ -1,6 +1,7 @@
 """The store on Redis, for several processes or hosts. The `.lua` files hold the operations."""
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from engine.store.outages import Outages
 
 _SCRIPTS = ("redis.lua", "redis_state.lua", "redis_queue.lua", "redis_upkeep.lua")
 _DISPATCH = b"return finish(operations[ARGV[1]]())"
+_REFUSED_FOR_NOW = re.compile(r"(^| -)(BUSY|MISCONF|OOM|READONLY) ")
 _SOCKET_SECONDS = 5.0
 _LONGEST_WAIT = 2.0  # the socket's time limit applies to blocking reads too
 
@@ -35,7 +37,8 @@ def _is_outage(error: Exception) -> bool:
         exceptions.ReadOnlyError,
         exceptions.OutOfMemoryError,
     )
-    return isinstance(error, passing) or str(error).startswith(("BUSY ", "MISCONF ", "OOM "))
+    # Before version 7, an error inside a script comes wrapped in a message of Lua's.
+    return isinstance(error, passing) or bool(_REFUSED_FOR_NOW.search(str(error)))
 
 
 class RedisStore(Store):

@@ -1,6 +1,7 @@
 """What is left of a process's rights once another has waited for its lease, on both stores."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -48,6 +49,26 @@ async def test_a_superseded_bot_drops_what_it_held_and_serves_again_later(store,
         paper.incoming.put_nowait([said("stale")])
         paper.incoming.put_nowait([said("fresh")])
         assert await paper.texts(2) == ["echo: first", "echo: fresh"]
+
+
+async def test_a_superseded_bot_does_not_obey_the_reset_that_it_held(store, settings):
+    paper = Paper()
+    async with serving(paper, store, settings):
+        paper.incoming.put_nowait([said("first")])
+        await paper.texts(1)
+        await store.put(RECEIVERS, "paper:1", "a process that has served meanwhile")
+        paper.incoming.put_nowait([replace(said(""), command="reset")])
+        paper.incoming.put_nowait([said("fresh")])
+        assert await paper.texts(2) == ["echo: first", "echo: fresh"]
+
+
+async def test_a_lease_is_not_kept_once_another_has_come_and_gone(store):
+    frozen, spare = Lease(store, ACCOUNT, 0.1), Lease(store, ACCOUNT, 60)
+    await frozen.acquire()
+    await spare.acquire()
+    await spare.release()
+    await asyncio.wait_for(frozen.keep(), 30)
+    assert await store.get("leases", ACCOUNT) is None
 
 
 async def test_nothing_is_sent_under_a_lease_that_may_have_run_out(store, settings):

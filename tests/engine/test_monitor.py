@@ -15,8 +15,8 @@ from engine.checkpoints.runs import RunStatus
 from engine.errors import BackchatError
 from engine.monitoring.monitor import Monitor
 from engine.monitoring.server import listening
-from engine.monitoring.survey import ACCOUNTS
 from engine.settings import Settings
+from engine.store.base import ACCOUNTS
 from engine.switch import WORKERS, Heartbeat
 from engine.worker import Worker
 from tests.engine.test_worker import collect, message

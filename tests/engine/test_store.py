@@ -429,6 +429,17 @@ async def test_an_outage_is_logged_once_and_so_is_its_end(redis_server, caplog):
     assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"] * 2
 
 
+async def test_a_redis_that_is_out_of_memory_is_waited_for(redis_server, caplog):
+    async with open_store(Settings(redis_url=redis_server.url)) as store:
+        with redis.Redis.from_url(redis_server.url) as client:
+            client.config_set("maxmemory", 1)
+            accepting = asyncio.create_task(store.accept([message(1, "Hi")]))
+            await until(lambda: caplog.records or accepting.done())
+            assert not accepting.done()
+            client.config_set("maxmemory", 0)
+        assert await accepting == ["accepted"]
+
+
 async def test_the_sweep_deletes_what_no_worker_or_bot_has_come_for(store):
     long_ago = time.time() - 8 * 86400
     await store.accept([message(1, "unsent")])
