@@ -67,7 +67,10 @@ x-train: &train
   network_mode: none
   working_dir: /files
   volumes: ["models:/data", "./files:/files:ro"]
-  environment: [BACKCHAT_BLOCKLIST, BACKCHAT_LOG_LEVEL, BACKCHAT_LOG_FORMAT]
+  environment: &train-environment
+    BACKCHAT_BLOCKLIST:
+    BACKCHAT_LOG_LEVEL:
+    BACKCHAT_LOG_FORMAT:
 
 services:
   redis:
@@ -78,6 +81,7 @@ services:
     command: [
       redis-server, --requirepass, *password,
       --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction,
+      --save, "", # a snapshot would keep erased text
     ]
     environment:
       REDISCLI_AUTH: *password
@@ -137,6 +141,9 @@ services:
 
   train-gpu:
     <<: [*train, *cuda-image]
+    environment:
+      <<: *train-environment
+      BACKCHAT_DEVICE: cuda
 
 networks:
   queue: { internal: true }

@@ -42,6 +42,20 @@ def test_a_stop_leaves_time_to_drain():
     assert min(map(int, graces)) >= DRAIN_SECONDS + 5
 
 
+def test_the_two_units_differ_only_in_what_a_gpu_needs():
+    gpu, plain = (set(re.findall(r"^\w+=.*", unit.read_text("utf-8"), re.M)) for unit in UNITS)
+    differing = {line.partition("=")[0] for line in gpu ^ plain}
+    starting = {
+        "Description",
+        "After",
+        "ExecStartPre",
+        "ExecStart",
+        "Environment",
+        "EnvironmentFile",
+    }
+    assert differing == starting | {"PrivateDevices", "ProtectClock"}
+
+
 def test_the_images_are_given_all_that_the_wheel_holds():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     needed = project["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"]

@@ -1,4 +1,4 @@
-"""A recipe's keys. `docs/training.md` explains each."""
+"""A recipe's keys. `docs/recipes.md` explains each."""
 
 from typing import Literal, Self
 
