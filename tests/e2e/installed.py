@@ -16,7 +16,7 @@ from tests.standins.telegram import TelegramStandIn
 from tests.support.command import backchat, one_line_error, started
 from tests.support.scrape import address_in
 
-CHECKOUT, INSTALLED = Path(__file__).parents[2], Path(os.environ["INSTALLED"]).resolve()
+INSTALLED = Path(os.environ["INSTALLED"]).resolve()
 
 
 @pytest.fixture
@@ -36,13 +36,23 @@ def found(environment, module):
 def test_the_wheel_holds_every_file_of_the_packages(use):
     site = Path(found("all", "backchat")).resolve().parent
     assert site.is_relative_to(INSTALLED)
-    listing = ["git", "-C", CHECKOUT, "ls-files", "bots", "engine", "training"]
+    listing = [
+        "git",
+        "--git-dir",
+        INSTALLED / "source.git",
+        "ls-files",
+        "bots",
+        "engine",
+        "training",
+    ]
     files = subprocess.check_output(listing, text=True).splitlines()
     assert [file for file in files if not (site / file).exists()] == []
 
 
-def test_the_starter_answers_in_the_terminal(use):
-    use("all")
+@pytest.mark.parametrize("environment", ["all", "git"])
+def test_the_starter_answers_in_the_terminal(use, environment):
+    use(environment)
+    assert Path(found(environment, "engine")).resolve().is_relative_to(INSTALLED)
     replies = backchat("chat", stdin="Hello, how are you?\n你好，你喜欢看电影吗？\n").stdout
     assert list(map(language_of, replies.splitlines())) == ["en", "zh"]
 

@@ -77,7 +77,9 @@ def test_an_interrupted_run_resumes_exactly(home, monkeypatch, number, optimizer
 
 def test_a_run_saved_in_format_1_ends_where_the_code_that_saved_it_did(home, monkeypatch):
     monkeypatch.setattr("training.gradients.training_dtype", lambda device: torch.float32)
-    shutil.copytree(Path(__file__).with_name("run_format_1"), Run(home, "old").state)
+    shutil.copytree(
+        Path(__file__).parents[1] / "samples/format1/half-trained-run", Run(home, "old").state
+    )
     manifest = toy.train(home, "old", [], {}, resume=True)
     assert manifest.scores["perplexity"] == pytest.approx(12.1559, abs=1e-3)
 
