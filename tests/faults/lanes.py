@@ -17,7 +17,6 @@ from tests.support.running import ADMIN
 
 _RARITY = {"worker": 0.3, "redis": 3}
 _CONFIRMATIONS = {"default": "default_set", "rollback": "rolled_back"}
-LOST_SESSION = "discord: session ended by Discord"
 
 
 async def _until(condition):
@@ -32,6 +31,7 @@ class Lanes:
         self._rig, self._gap, self._rate = rig, gap, rate
         self._takeover = rig.settings.takeover_seconds
         self._admin_groups = itertools.count(100)
+        self.abandoned = 0
 
     def all(self):
         blows = [self._kill, self._terminate, self._pause_briefly, self._pause_past_takeover]
@@ -123,15 +123,23 @@ class Lanes:
         )
 
     async def _cut_gateway(self, _rng):
+        """The bot must resume its session, unless its lease changes hands just then."""
+        rig, gateway = self._rig, self._rig.discord.gateway
         await self._session_at_work()
-        await self._rig.discord.gateway.drop()
-        self._rig.happened["discord: gateway cut"] += 1
+        holders = [part for part in rig.parts if part.command == "discord" and part.gauges.at_work]
+        before = (gateway.resumes, rig.gauge("discord_turns"))
+        await gateway.drop()
+        rig.happened["discord: gateway cut"] += 1
         await self._session_at_work()
+        self.abandoned += len(holders) <= 1 and before == (
+            gateway.resumes,
+            rig.gauge("discord_turns"),
+        )
 
     async def _end_session(self, _rng):
         await self._session_at_work()
         await self._rig.discord.gateway.drop(resumable=False)
-        self._rig.happened[LOST_SESSION] += 1
+        self._rig.happened["discord: session ended by Discord"] += 1
 
     async def _order(self, name, argument, model):
         """Each command has a group of its own, so that no repeated send passes for its result."""

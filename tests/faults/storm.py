@@ -5,22 +5,19 @@ import itertools
 from bots.delivery import _SENDERS
 from tests.faults import weather
 from tests.faults.checker import REPEATS, RESENT
-from tests.faults.lanes import LOST_SESSION, Lanes
+from tests.faults.lanes import Lanes
 from tests.faults.rig import Rig
 
 ABANDONED = "resumable session abandoned"
 STALE = "stale commits that reached the fence"
 
 
-def _look_for_causes(rig, found):
-    """Each repeated send and each new Discord session must follow from something that happened."""
+def _check_repeats(rig, found):
+    """A send may repeat if its outcome was unknown, or it was in flight when its bot went."""
     unknown = (f"telegram send: {kind}" for kind in weather.KINDS if kind.endswith("effect"))
     causes = sum(rig.happened[kind] for kind in unknown) + _SENDERS * rig.gauge("telegram_turns")
     if found.counts[REPEATS] > causes:
         found.faults[RESENT].append(f"{found.counts[REPEATS]} on Telegram, for {causes} causes")
-    causes = rig.happened[LOST_SESSION] + rig.gauge("discord_turns")
-    if (sessions := rig.discord.gateway.identifies) > causes:
-        found.faults[ABANDONED].append(f"{sessions} sessions, for {causes} causes")
 
 
 async def storm(
@@ -52,5 +49,6 @@ async def storm(
         rig.happened[f"{name}: lease changed hands"] = rig.gauge(f"{name}_turns") - 1
     if rig.redis:  # one process has one worker
         rig.happened[STALE] = rig.gauge("stale_commits")
-    _look_for_causes(rig, report.found)
+    _check_repeats(rig, report.found)
+    report.found.faults[ABANDONED] = ["after the gateway was cut"] * lanes.abandoned
     return report
