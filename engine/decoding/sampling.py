@@ -57,7 +57,7 @@ def _write(
     for step in range(plan.steps):
         scores, state = model.step(fed, state)
         if plan.scored:
-            scores = scores.log_softmax(1)
+            torch.log_softmax(scores, 1, out=scores)
         if fan > 1 and not step:
             scores, state = scores.repeat_interleave(fan, 0), state.repeat(fan)
         own = scores[: scores.shape[0] // 2] if plan.scored else scores
