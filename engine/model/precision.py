@@ -19,9 +19,8 @@ from engine.model.seq2seq import Seq2Seq
 def fastest(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         # As fast as bfloat16 and more exact, and torch keeps cuDNN's weights ready only in it.
-        return (
-            torch.float16 if torch.cuda.get_device_capability(device) >= (7, 0) else torch.float32
-        )
+        native = torch.cuda.get_device_capability(device) >= (7, 0)
+        return torch.float16 if native else torch.float32
     return torch.int8 if int8.kernel() else torch.float32
 
 

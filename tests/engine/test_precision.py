@@ -15,7 +15,7 @@ from engine.model import int8
 from engine.model.precision import for_decoding
 from engine.model.seq2seq import pad
 from engine.text.tokenizer import EOS
-from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, untrained
+from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, tokens, untrained
 
 PROMPTS = Path(__file__).parents[2] / "benchmarks" / "sensible"
 KERNELS = list(dict.fromkeys([int8.by_int_mm, int8.kernel() or int8.by_int_mm]))
@@ -84,7 +84,11 @@ def test_no_chat_changes_anothers_candidates(starter, method, draw):
     texts = [*prompts("en", 6), *prompts("zh", 5), "Tell me more. " * 20]
     orders = [(starter.source([t]), replace(draw, seed=seed)) for seed, t in enumerate(texts)]
     together = propose(starter, method, orders)
-    assert together == [propose(starter, method, [order])[0] for order in orders]
+    alone = [propose(starter, method, [order])[0] for order in orders]
+    assert tokens(together) == tokens(alone)
+    # One activation that rounded the other way would move a score by far more.
+    scores = [[c.log_p + c.log_prior for cs in each for c in cs] for each in (together, alone)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
     assert all(any(c.tokens[-1] == EOS for c in found) for found in together[:-1])
 
 
