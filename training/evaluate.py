@@ -92,12 +92,12 @@ def evaluate(
     asked = rng.sample(pool, min(prompts, len(pool)))
 
     def row(replies: Sequence[str], fallbacks: Sequence[str] = ()) -> Row:
-        scores = relevances(checkpoint, [e.turns for e in asked], [[reply] for reply in replies])
+        pairs = [Example(e.turns, reply) for e, reply in zip(asked, replies, strict=True)]
         return Row(
             distinct_2=distinct_2([reply for reply in replies if reply not in fallbacks]),
             top10_share=top_share(replies, 10),
             dull_share=fmean(is_dull(reply) or reply in fallbacks for reply in replies),
-            relevance=fmean(score for (score,) in scores),
+            relevance=fmean(relevances(checkpoint, pairs)),
         )
 
     requests = [Request(e.turns, options, seed) for seed, e in enumerate(asked)]

@@ -24,16 +24,19 @@ class Example(NamedTuple):
     reply: str
 
 
-def chunks(items: Sequence[T]) -> list[Sequence[T]]:
-    return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
+def chunks(items: Sequence[T], size: int = _BATCH) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def relevances(
-    checkpoint: Checkpoint, contexts: Sequence[Sequence[str]], choices: Sequence[Sequence[str]]
-) -> list[list[float]]:
-    """Each choice's score after its context: mean likelihood, for a model that has no prior."""
+def relevances(checkpoint: Checkpoint, examples: Sequence[Example]) -> list[float]:
+    """Each reply's score after its context: mean likelihood, for a model that has no prior."""
     model, has_prior = checkpoint.fast_model, checkpoint.manifest.has_prior
-    ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for texts in choices for text in texts}
+    wanted = [(tuple(example.turns), example.reply) for example in examples]
+    choices: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for turns, text in dict.fromkeys(wanted):  # a small file's pairs are drawn many times over
+        choices[turns].append(text)
+    distinct = dict.fromkeys(text for _, text in wanted)
+    ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for text in distinct}
 
     @torch.inference_mode()
     def likelihoods(part: Sequence[tuple[Sequence[int], Sequence[str]]]) -> list[list[float]]:
@@ -49,16 +52,14 @@ def relevances(
         for (_, texts), totals in zip(blank, in_lanes(likelihoods, blank, _BATCH), strict=True)
         for text, log_prior in zip(texts, totals, strict=True)
     }
-    asked = list(zip(map(checkpoint.source, contexts), choices, strict=True))
-    return [
-        [
-            relevance(log_p, priors[text]) if priors else log_p / len(ids[text])
-            for text, log_p in zip(texts, totals, strict=True)
-        ]
-        for texts, totals in zip(
-            choices, in_lanes(likelihoods, asked, len(choices[0])), strict=True
-        )
-    ]
+    asked = [(checkpoint.source(turns), texts) for turns, texts in choices.items()]
+    found = in_lanes(likelihoods, asked, len(asked[0][1]))
+    scores = {
+        (turns, text): relevance(log_p, priors[text]) if priors else log_p / len(ids[text])
+        for (turns, texts), totals in zip(choices.items(), found, strict=True)
+        for text, log_p in zip(texts, totals, strict=True)
+    }
+    return [scores[pair] for pair in wanted]
 
 
 def hits_at_1(checkpoint: Checkpoint, examples: Sequence[Example]) -> float | None:
@@ -72,12 +73,6 @@ def hits_at_1(checkpoint: Checkpoint, examples: Sequence[Example]) -> float | No
         [e.reply, *(other for other in rng.sample(pool, _CHOICES) if other != e.reply)][:_CHOICES]
         for e in drawn
     ]
-    # A small file's contexts are drawn many times over, and each pair is scored only once.
-    scores: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
-    for example, texts in zip(drawn, choices, strict=True):
-        scores[tuple(example.turns)] |= dict.fromkeys(texts, 0.0)
-    found = relevances(checkpoint, list(scores), [list(texts) for texts in scores.values()])
-    for known, values in zip(scores.values(), found, strict=True):
-        known.update(zip(list(known), values, strict=True))
-    ranked = ([scores[tuple(e.turns)][t] for t in ts] for e, ts in zip(drawn, choices, strict=True))
-    return fmean(true > max(others) for true, *others in ranked)
+    pairs = [Example(e.turns, t) for e, texts in zip(drawn, choices, strict=True) for t in texts]
+    scores = chunks(relevances(checkpoint, pairs), _CHOICES)
+    return fmean(true > max(others) for true, *others in scores)
