@@ -17,6 +17,7 @@ from engine.decoding.options import Precision
 from engine.errors import CheckpointError
 from engine.graphs import Graphs
 from engine.model.config import TextConfig
+from engine.model.int8 import round_rows
 from engine.model.precision import fastest, for_decoding
 from engine.model.seq2seq import Seq2Seq
 from engine.text.subword import SubwordTokenizer
@@ -67,8 +68,7 @@ def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     packed = dict(weights)
     for name, weight in weights.items():
         if weight.dim() == 2:
-            scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
-            packed[name], packed[name + _SCALE] = (weight / scale).round().to(torch.int8), scale
+            packed[name], packed[name + _SCALE] = round_rows(weight, 127)
     return packed
 
 

@@ -6,7 +6,7 @@ does not depend on the rest of its batch.
 
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -57,13 +57,19 @@ def kernel() -> Callable[[Tensor, Tensor, Tensor | None, float], Product] | None
     return by_int_mm if torch.cpu._is_vnni_supported() else None
 
 
+def round_rows(weight: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+    """A matrix as integers within ±`steps`, and each row's scale, [rows, 1]."""
+    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / steps
+    return (weight / scale).round().to(torch.int8), scale
+
+
 def linear(weight: Tensor, bias: Tensor | None, bound: float | None = None) -> Product:
     """Where the model itself keeps the inputs within `bound`, rows need no measuring."""
-    scale = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
-    rounded, pack = (weight / scale[:, None]).round().to(torch.int8), kernel() or by_int_mm
+    rounded, scale = round_rows(weight, _WEIGHT_STEPS)
+    pack = partial(kernel() or by_int_mm, rounded, scale[:, 0])
     if bound:
-        return pack(rounded, scale, bias, bound / _STEPS)
-    product = pack(rounded, scale, None, 1 / _STEPS)
+        return pack(bias, bound / _STEPS)
+    product = pack(None, 1 / _STEPS)
 
     def row_by_row(x: Tensor) -> Tensor:
         # A row of zeros is divided by zero here, and whatever comes of it multiplied by zero below.

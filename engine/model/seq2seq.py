@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
@@ -18,7 +17,7 @@ from engine.model.state import State
 from engine.text.tokenizer import BOS, PAD
 
 
-def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> Tensor:
+def pad(rows: Sequence[Sequence[int]]) -> Tensor:
     """Rows of ids as one [B, longest] tensor, padded on the right."""
     lengths = np.fromiter(map(len, rows), np.intp)
     batch = np.full((len(rows), lengths.max()), PAD, dtype=np.int64)
