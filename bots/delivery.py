@@ -11,6 +11,7 @@ from bots.locales import say
 from bots.platform import SendElsewhere, SendLater, Undeliverable
 from engine.lifecycle import race
 from engine.messages import ChatKey, Outcome, Reply
+from engine.monitoring.metrics import DELIVERY_LATENCY
 
 _SENDERS = 32
 _LONGEST_BACKOFF = 30.0
@@ -42,6 +43,7 @@ class Delivery:
     def __init__(self, bot: Bot, lease: Lease) -> None:
         self._bot, self._store, self._platform = bot, bot.store, bot.platform
         self._lease = lease
+        self._latency = DELIVERY_LATENCY.labels(bot.account.partition(":")[0])
         self._sending: set[str] = set()
         self._paused: set[str] = set()
         self._parked: dict[str, set[ChatKey]] = {}
@@ -96,7 +98,9 @@ class Delivery:
             self._paused.add(lane)
             asyncio.get_running_loop().call_later(pause, self._resume, lane)
         if outcome == "answered" and reply.covers:
-            self._bot.latencies.append(time.time() - reply.asked_at)
+            seconds = time.time() - reply.asked_at
+            self._bot.latencies.append(seconds)
+            self._latency.observe(seconds)
         if outcome:
             self._finished.append((reply, outcome))
         else:

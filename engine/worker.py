@@ -40,7 +40,6 @@ class Worker:
         self.shelf = Shelf(settings, serves=True)
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
         self._presence = Presence(store, settings, self.shelf)
-        self._batch_size = self.shelf.batch_size
         self._model = ModelThread(self.responder)
         self._set_aside: list[tuple[float, Job]] = []
         """Jobs whose writers may still be typing, and when to look at each again."""
@@ -99,7 +98,7 @@ class Worker:
         """More is waiting, and a second batch in hand can neither fall overdue nor meet a crash."""
         quick = min(self._settings.takeover_seconds / 10, _QUICK_SECONDS)
         return (
-            len(claimed) == self._batch_size
+            len(claimed) == self.shelf.batch_size
             and self._model.batch_seconds < quick
             and not any(map(_is_suspect, claimed))
         )
@@ -126,7 +125,7 @@ class Worker:
 
     async def _claim(self) -> list[Job]:
         await self._hand_back(time.time())
-        return await self._store.claim(self._batch_size)
+        return await self._store.claim(self.shelf.batch_size)
 
     async def _hand_back(self, until: float) -> None:
         if ripe := [job for due, job in self._set_aside if due <= until]:

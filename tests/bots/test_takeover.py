@@ -40,24 +40,14 @@ async def test_a_process_that_was_frozen_cannot_store_old_messages_behind_newer_
     assert [waiting.text for waiting in job.messages] == ["first", "third", "fourth"]
 
 
-async def test_a_superseded_bot_drops_what_it_held_and_serves_again_later(store, settings):
+@pytest.mark.parametrize("command", [None, "reset"])
+async def test_a_superseded_bot_drops_what_it_held_and_serves_again_later(store, settings, command):
     paper = Paper()
     async with serving(paper, store, settings):
         paper.incoming.put_nowait([said("first")])
         await paper.texts(1)
         await store.put(RECEIVERS, "paper:1", "a process that has served meanwhile")
-        paper.incoming.put_nowait([said("stale")])
-        paper.incoming.put_nowait([said("fresh")])
-        assert await paper.texts(2) == ["echo: first", "echo: fresh"]
-
-
-async def test_a_superseded_bot_does_not_obey_the_reset_that_it_held(store, settings):
-    paper = Paper()
-    async with serving(paper, store, settings):
-        paper.incoming.put_nowait([said("first")])
-        await paper.texts(1)
-        await store.put(RECEIVERS, "paper:1", "a process that has served meanwhile")
-        paper.incoming.put_nowait([replace(said(""), command="reset")])
+        paper.incoming.put_nowait([replace(said("stale"), command=command)])
         paper.incoming.put_nowait([said("fresh")])
         assert await paper.texts(2) == ["echo: first", "echo: fresh"]
 
