@@ -11,10 +11,10 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from engine.answers.book import AnswerBook
-from engine.answers.entry import Entry
-from engine.answers.index import Index
-from engine.answers.terms import letters
+from engine.replies.book.answer_book import AnswerBook
+from engine.replies.book.entry import Entry
+from engine.replies.book.index import Index
+from engine.replies.book.terms import letters
 from engine.text.files import read_text
 
 CHAT = {"en": "dailydialog", "zh": "lccc"}

@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 import typer
 
-from engine.device import pick_device, training_dtype
+from engine.backends.device import pick_device, training_dtype
 
 _SECONDS = 0.4
 _CACHE_BYTES, _MEMORY_BYTES = 8 * 2**20, 2**30

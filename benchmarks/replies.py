@@ -15,14 +15,14 @@ from pathlib import Path
 
 from benchmarks.queue.rig import Rig, open_rig
 from engine.checkpoints.catalog import STARTER
-from engine.messages import ChatKey, Message
-from engine.responder import Request
+from engine.queue.messages import ChatKey, Message
+from engine.queue.store import open_store
+from engine.queue.store.base import Store
+from engine.queue.switch import ModelRef, Switchboard
+from engine.replies.responder import Request
 from engine.settings import Settings
-from engine.store import open_store
-from engine.store.base import Store
-from engine.switch import ModelRef, Switchboard
-from engine.worker import Worker
-from training.dialogues import Dialogue, read_dialogues
+from engine.worker.loop import Worker
+from training.data.dialogues import Dialogue, read_dialogues
 
 _ACCOUNT = "telegram:1"
 

@@ -14,13 +14,13 @@ from unittest.mock import patch
 
 from benchmarks.queue.echo import started_worker
 from benchmarks.queue.rig import open_rig
-from engine import policy
 from engine.checkpoints.checkpoint import Checkpoint
-from engine.messages import ChatKey, Message
-from engine.responder import Answer, Request
+from engine.queue import policy
+from engine.queue.messages import ChatKey, Message
+from engine.queue.store import open_store
+from engine.queue.store.base import Store
+from engine.replies.responder import Answer, Request
 from engine.settings import Settings
-from engine.store import open_store
-from engine.store.base import Store
 from tests.support.redis_server import RedisServer
 
 _TEXT = "Tell me something about your day, if you have the time."
@@ -71,7 +71,7 @@ def main() -> None:
             server.start()
             stack.callback(server.kill)
             if not overlaps:
-                stack.enter_context(patch("engine.worker._QUICK_SECONDS", 0))
+                stack.enter_context(patch("engine.worker.loop._QUICK_SECONDS", 0))
             settings = Settings(redis_url=server.url, chat_queue=1000, bot_queue=10**7)
             print(f"{name}: {asyncio.run(_measure(settings, options.model_ms / 1000))}")
 

@@ -1,6 +1,6 @@
 """The platforms' checks for `backchat doctor`. A library loads only where its token is set."""
 
-from engine.diagnosis import Check, Diagnosis
+from engine.monitoring.diagnosis import Check, Diagnosis
 from engine.settings import Settings
 
 

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 
+from bots.outbound.text import parse_command
 from bots.platform import Incoming, Platform, Receiver, Suggester
-from bots.text import parse_command
-from engine.messages import ChatKey, Reply
+from engine.queue.messages import ChatKey, Reply
 from engine.settings import Settings
 from engine.text.files import standard_input
 

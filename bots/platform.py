@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from bots.health import Health
-from engine.messages import ChatKey, Reply
+from bots.state.health import Health
+from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
 
 

@@ -4,18 +4,18 @@ import asyncio
 import logging
 from contextlib import AsyncExitStack, suppress
 
-from bots.attendant import Attendant
-from bots.bot import Bot
 from bots.commands.runner import Runner
-from bots.delivery import Delivery
-from bots.intake import Intake
-from bots.lease import Lease
+from bots.inbound.attendant import Attendant
+from bots.inbound.intake import Intake
 from bots.locales import say
+from bots.outbound.delivery import Delivery
 from bots.platform import Platform
+from bots.state.bot import Bot
+from bots.state.lease import Lease
 from engine.lifecycle import race
+from engine.queue.store.base import ACCOUNTS, Store, Superseded
+from engine.queue.switch import Switchboard
 from engine.settings import Settings
-from engine.store.base import ACCOUNTS, Store, Superseded
-from engine.switch import Switchboard
 
 DRAIN_SECONDS = 5.0
 log = logging.getLogger(__name__)

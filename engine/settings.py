@@ -17,9 +17,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from engine.decoding.options import Options, Precision
 from engine.env_file import read_env_file
 from engine.errors import BackchatError, first_problem
+from engine.replies.decoding.options import Options, Precision
 
 PREFIX = "BACKCHAT_"
 _GPU_BATCH_SIZE = 256

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from engine.checkpoints.catalog import Catalog
+from engine.queue.store import open_store
 from engine.settings import Settings
-from engine.store import open_store
 from tests.support.redis_server import RedisServer
 
 GUARD = Path(__file__).parent / "support" / "guard"

@@ -11,7 +11,7 @@ from benchmarks.peers.contenders import Contender, Process
 from benchmarks.peers.job import Job
 from benchmarks.peers.race import race
 from tests.support import toy
-from training.dialogues import write_dialogues
+from training.data.dialogues import write_dialogues
 
 ROOT = Path(__file__).parent.parent
 

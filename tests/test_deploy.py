@@ -9,7 +9,7 @@ import yaml
 from pydantic import SecretStr
 
 from engine.settings import PREFIX, Settings
-from engine.worker import DRAIN_SECONDS
+from engine.worker.loop import DRAIN_SECONDS
 
 ROOT = Path(__file__).parent.parent
 SERVICES = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text("utf-8"))["services"]

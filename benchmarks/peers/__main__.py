@@ -19,7 +19,7 @@ from benchmarks.peers.job import SCRATCH, Job
 from benchmarks.peers.limits import limit
 from benchmarks.peers.race import race
 from benchmarks.peers.workload import prepare
-from engine.device import pick_device
+from engine.backends.device import pick_device
 from engine.errors import BackchatError
 
 ROWS = {

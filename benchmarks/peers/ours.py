@@ -7,18 +7,18 @@ import numpy as np
 import torch
 
 from benchmarks.peers.job import CHECKPOINT, CLIP, DROPOUT, RATE, Decode, Ids, Job, Setting, Tick
+from engine.backends.device import keep_freed_memory, pick_device
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
-from engine.decoding.choice import Draw
-from engine.decoding.decoder import propose
-from engine.device import keep_freed_memory, pick_device
 from engine.model.seq2seq import Seq2Seq
-from training.likelihood import HeldOut
-from training.pairs import Indexes, Pairs
+from engine.replies.decoding.choice import Draw
+from engine.replies.decoding.decoder import propose
+from training.data.pairs import Indexes, Pairs
+from training.loop.process_group import ProcessGroup
+from training.loop.trainer import Trainer
 from training.recipes import combine
 from training.recipes.config import Recipe
-from training.team import Team
-from training.trainer import Trainer
+from training.scoring.likelihood import HeldOut
 
 
 def recipe(job: Job) -> Recipe:
@@ -56,7 +56,11 @@ def train(job: Job, setting: Setting, tick: Tick) -> None:
             tick(int((pairs.end[batch] - pairs.context[batch]).sum()))
 
     keep_freed_memory()
-    tokenizer, plan, team = _start(job).tokenizer, recipe(job), Team(pick_device(job.device))
+    tokenizer, plan, team = (
+        _start(job).tokenizer,
+        recipe(job),
+        ProcessGroup(pick_device(job.device)),
+    )
     turns = [turn for pair in job.pairs() for turn in pair]
     starts = np.cumsum([0, *map(len, turns)])
     context, reply, end = starts[:-1:2], starts[1::2], starts[2::2]

@@ -19,7 +19,7 @@ from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq, pad
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import BOS, EOS, SPECIALS
-from training.dialogues import read_dialogues
+from training.data.dialogues import read_dialogues
 
 _LONGEST = 32  # 31 pieces and the end mark
 _RULED_OUT = -1e4  # finite, as a checkpoint's weights must be

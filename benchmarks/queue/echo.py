@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.lifecycle import stop_signal
-from engine.responder import Answer, Request
+from engine.queue.store import open_store
+from engine.queue.store.base import Store
+from engine.replies.responder import Answer, Request
 from engine.settings import Settings
-from engine.store import open_store
-from engine.store.base import Store
-from engine.worker import Worker
+from engine.worker.loop import Worker
 
 
 def _echo(checkpoint: Checkpoint, requests: Sequence[Request]) -> list[Answer]:

@@ -10,11 +10,11 @@ from benchmarks.queue.crowd import Crowd, Row
 from benchmarks.queue.rig import Rig
 from bots.platform import Incoming, Platform, Receiver, Suggester
 from bots.service import serve
-from engine import policy
-from engine.messages import ChatKey, Message, Reply
+from engine.queue import policy
+from engine.queue.messages import ChatKey, Message, Reply
+from engine.queue.store import open_store
+from engine.queue.switch import Switchboard
 from engine.settings import Settings
-from engine.store import open_store
-from engine.switch import Switchboard
 
 _BOT, _FIRST_ID = "7000000000", 5_000_000_000  # as long as Telegram's
 

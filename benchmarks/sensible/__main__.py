@@ -18,8 +18,8 @@ import typer
 
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
-from engine.decoding.options import Options
-from engine.responder import Request, Responder
+from engine.replies.decoding.options import Options
+from engine.replies.responder import Request, Responder
 from engine.settings import load_settings
 from engine.text.blocklist import Blocklist
 

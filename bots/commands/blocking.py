@@ -1,8 +1,8 @@
 """/block and /unblock."""
 
-from bots.access import BLOCKED, parse_target
-from bots.bot import Bot
 from bots.commands.call import Call, Response
+from bots.inbound.access import BLOCKED, parse_target
+from bots.state.bot import Bot
 
 _LISTED = 50
 

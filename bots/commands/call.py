@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from bots.bot import Bot
 from bots.locales import say
-from engine.messages import Message
+from bots.state.bot import Bot
+from engine.queue.messages import Message
 
 
 @dataclass(frozen=True)

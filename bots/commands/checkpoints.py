@@ -1,7 +1,7 @@
 """The commands that list and switch checkpoints."""
 
-from bots.bot import Bot
 from bots.commands.call import Call, Response
+from bots.state.bot import Bot
 
 _UNPIN = "-"
 

@@ -2,9 +2,9 @@
 
 import logging
 
-from bots.bot import Bot
 from bots.commands.call import Call, Response
-from bots.rooms import CHOICES
+from bots.state.bot import Bot
+from bots.state.rooms import CHOICES
 
 _CHANGES = [f"{name} {value}" for name, values in CHOICES.items() for value in values]
 log = logging.getLogger(__name__)

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 
-from bots.access import standings
-from bots.bot import Bot
 from bots.commands.call import Call, Response
 from bots.commands.table import COMMANDS, Command
+from bots.inbound.access import standings
 from bots.platform import Incoming
+from bots.state.bot import Bot
 from engine.errors import CheckpointError
-from engine.messages import Message, Record
+from engine.queue.messages import Message, Record
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import get_args
 
 from bots.commands.call import Call, Response
-from engine.messages import Outcome
-from engine.switch import Heartbeat
+from engine.queue.messages import Outcome
+from engine.queue.switch import Heartbeat
 
 
 def _duration(seconds: float) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bots.bot import Bot
 from bots.commands import blocking, checkpoints, personal, preferences, status
 from bots.commands.call import Call, Response
 from bots.locales import say
+from bots.state.bot import Bot
 from engine.text.language import Language
 
 

@@ -16,11 +16,11 @@ from bots.discord.inbox import Inbox
 from bots.discord.markdown import escape
 from bots.discord.placeholders import Placeholders
 from bots.discord.sender import Sender
+from bots.outbound.text import split
 from bots.platform import Incoming, Platform, Receiver, Suggester
-from bots.text import split
 from engine.errors import BackchatError
 from engine.lifecycle import race
-from engine.messages import ChatKey, Reply
+from engine.queue.messages import ChatKey, Reply
 from engine.settings import Settings
 
 _LONGEST_MESSAGE = 2000

@@ -1,8 +1,8 @@
 """Discord's part of `backchat doctor`. It starts no session, so the bot may be running."""
 
 from bots.discord.client import FAULTS, NO_INTENT, describe, needs_content, try_to_log_in
-from engine.diagnosis import PATIENCE_SECONDS, Diagnosis
 from engine.errors import BackchatError
+from engine.monitoring.diagnosis import PATIENCE_SECONDS, Diagnosis
 from engine.settings import Settings
 
 

@@ -5,9 +5,9 @@ from typing import Any, cast
 
 import discord
 
+from bots.outbound.text import parse_command
 from bots.platform import Incoming, Removed
-from bots.text import parse_command
-from engine.messages import ChatKey, Record
+from engine.queue.messages import ChatKey, Record
 
 
 class Origin(Record):

@@ -25,7 +25,7 @@ from bots.discord.client import (
     pause_after,
 )
 from bots.discord.sessions import Sessions
-from bots.health import Health
+from bots.state.health import Health
 from engine.errors import BackchatError
 from engine.lifecycle import race
 

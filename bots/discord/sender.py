@@ -12,7 +12,7 @@ from bots.discord.client import FAULTS, Client, describe, is_refusal
 from bots.discord.events import Origin
 from bots.discord.placeholders import Placeholders
 from bots.platform import SendLater, Undeliverable
-from engine.messages import ChatKey, Reply
+from engine.queue.messages import ChatKey, Reply
 
 _NO_HISTORY_PERMISSION = 160002
 _TYPING_SECONDS = 5.0

@@ -10,7 +10,7 @@ from discord.http import Route
 from yarl import URL
 
 from bots.discord.client import Client
-from engine.messages import Record
+from engine.queue.messages import Record
 
 IDENTIFY_SECONDS = 5.0
 _FREE_SHARE = 0.1  # of the day's sessions, which may be used without waiting

@@ -11,6 +11,7 @@ from telegram.constants import ChatAction, FloodLimit, MessageLimit
 from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
 
 from bots.commands.table import COMMANDS
+from bots.outbound.text import split
 from bots.platform import (
     Incoming,
     Platform,
@@ -26,9 +27,8 @@ from bots.telegram.polling import poll
 from bots.telegram.retry import Retry
 from bots.telegram.updates import room, translate
 from bots.telegram.webhook import Webhook
-from bots.text import split
 from engine.errors import BackchatError
-from engine.messages import ChatKey, Reply
+from engine.queue.messages import ChatKey, Reply
 from engine.settings import Settings
 from engine.text.language import Language
 

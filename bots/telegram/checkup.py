@@ -4,8 +4,8 @@ from telegram.error import InvalidToken, TelegramError
 
 from bots.locales import say
 from bots.telegram.client import WRONG_TOKEN, open_configured, reason
-from engine.diagnosis import PATIENCE_SECONDS, Diagnosis
 from engine.errors import BackchatError
+from engine.monitoring.diagnosis import PATIENCE_SECONDS, Diagnosis
 from engine.settings import Settings
 
 

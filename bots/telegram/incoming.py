@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from telegram import CallbackQuery, Chat, MaybeInaccessibleMessage, Message, MessageEntity, User
 
+from bots.outbound.text import parse_command
 from bots.platform import Incoming
-from bots.text import parse_command
-from engine.messages import ChatKey
+from engine.queue.messages import ChatKey
 from engine.text.language import Language
 
 _LANGUAGES: dict[str, Language] = {"en": "en", "zh": "zh"}

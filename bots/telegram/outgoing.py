@@ -5,7 +5,7 @@ import re
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, ReplyParameters
 
 from bots.commands.table import COMMANDS
-from engine.messages import Reply
+from engine.queue.messages import Reply
 
 _WORD_JOINER = "\u2060"  # invisible, and no place to break a line
 # After a letter or digit these signs are part of an address or a fraction, and already harmless.

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from telegram.error import Conflict, InvalidToken, TelegramError
 
-from bots.health import Health
+from bots.state.health import Health
 from bots.telegram.client import WRONG_TOKEN, asked_wait, reason
 from engine.errors import BackchatError
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from telegram import Bot, Update
 from telegram.error import BadRequest
 
-from bots.health import Health
+from bots.state.health import Health
 from bots.telegram.client import read_update
 from bots.telegram.retry import Retry
 from bots.telegram.updates import WANTED

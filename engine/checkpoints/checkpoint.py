@@ -10,16 +10,16 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from engine.backends.graphs import Graphs
+from engine.backends.int8 import round_rows
+from engine.backends.precision import fastest, for_decoding
 from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
-from engine.decoding.options import Precision
 from engine.errors import CheckpointError
-from engine.graphs import Graphs
 from engine.model.config import TextConfig
-from engine.model.int8 import round_rows
-from engine.model.precision import fastest, for_decoding
 from engine.model.seq2seq import Seq2Seq
+from engine.replies.decoding.options import Precision
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
 from engine.text.vocabulary import VocabularyTokenizer

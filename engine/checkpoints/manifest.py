@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from engine.decoding.options import Method
 from engine.model.config import ModelConfig, TextConfig
+from engine.replies.decoding.options import Method
 from engine.text.language import Language
 
 FORMAT = 1

@@ -16,8 +16,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from engine.monitoring.server import Page, listening
 from engine.monitoring.state import State
 from engine.monitoring.survey import survey
+from engine.queue.store.base import Store
 from engine.settings import Settings
-from engine.store.base import Store
 
 T = TypeVar("T")
 _FIRST_PORTS = {"run": 9700, "telegram": 9710, "discord": 9720, "worker": 9730}

@@ -7,9 +7,9 @@ from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from engine.messages import Envelope, Outcome
-from engine.store.base import ACCOUNTS, Store
-from engine.switch import Switchboard
+from engine.queue.messages import Envelope, Outcome
+from engine.queue.store.base import ACCOUNTS, Store
+from engine.queue.switch import Switchboard
 
 _OLDEST_TICKETS = 32  # a chat that is partly answered gets a new ticket, for an older message
 

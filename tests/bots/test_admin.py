@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 
-from bots.access import parse_target
 from bots.commands.table import COMMANDS
+from bots.inbound.access import parse_target
 from bots.locales import say
 from engine.checkpoints.checkpoint import MAX_BYTES
 from engine.checkpoints.runs import RunStatus, announce
-from engine.messages import ChatKey
+from engine.queue.messages import ChatKey
 from tests.support.running import ADMIN, eventually
 
 GROUP, OTHER = 50, 51

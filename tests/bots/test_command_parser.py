@@ -10,18 +10,18 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from telegram import Message, User
 
-from bots.access import parse_target
-from bots.bot import Bot
 from bots.commands.runner import Runner
 from bots.commands.table import COMMANDS
-from bots.intake import Intake
+from bots.inbound.access import parse_target
+from bots.inbound.intake import Intake
+from bots.inbound.triggers import MAX_CHARACTERS
+from bots.outbound.text import parse_command
+from bots.state.bot import Bot
 from bots.telegram.incoming import from_message
-from bots.text import parse_command
-from bots.triggers import MAX_CHARACTERS
-from engine.messages import ChatKey
+from engine.queue.messages import ChatKey
+from engine.queue.store import open_store
+from engine.queue.switch import Switchboard
 from engine.settings import LISTABLE, Settings
-from engine.store import open_store
-from engine.switch import Switchboard
 from tests.bots.test_core import Paper, said
 from tests.standins.telegram_objects import BOT, direct_chat, person
 

@@ -10,8 +10,8 @@ import pytest
 
 from bots.discord.adapter import Discord
 from bots.telegram.adapter import Telegram
+from engine.queue.store import open_store
 from engine.settings import Settings
-from engine.store import open_store
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord_payloads import Place
 from tests.standins.telegram import TelegramStandIn

@@ -11,16 +11,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bots.bot import Bot
 from bots.commands.runner import Runner
-from bots.intake import Intake
-from bots.limits import RateLimiter, Spells
+from bots.inbound.intake import Intake
+from bots.inbound.limits import RateLimiter, Spells
 from bots.locales import phrases, say
+from bots.outbound.text import parse_command, split
 from bots.platform import Incoming, Platform, SendLater, Undeliverable
-from bots.text import parse_command, split
-from engine.messages import ChatKey
+from bots.state.bot import Bot
+from engine.queue.messages import ChatKey
+from engine.queue.switch import Switchboard
 from engine.settings import Settings
-from engine.switch import Switchboard
 from tests.support.running import eventually, serving, until
 
 NUMBERS = itertools.count()

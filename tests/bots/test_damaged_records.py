@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from bots.locales import say
-from engine.messages import Commit, Exchange, Message, _warn_once
+from engine.queue.messages import Commit, Exchange, Message, _warn_once
 from engine.settings import Settings
 from tests.bots.test_core import Paper, said
 from tests.support.running import serving, working

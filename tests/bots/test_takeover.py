@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from bots.bot import Bot
-from bots.delivery import Delivery
-from bots.lease import Lease
+from bots.outbound.delivery import Delivery
+from bots.state.bot import Bot
+from bots.state.lease import Lease
 from engine.lifecycle import race
-from engine.messages import ChatKey, Reply
+from engine.queue.messages import ChatKey, Reply
+from engine.queue.store.base import RECEIVERS, Superseded
+from engine.queue.switch import Switchboard
 from engine.settings import Settings
-from engine.store.base import RECEIVERS, Superseded
-from engine.switch import Switchboard
 from tests.bots.test_core import Paper, said
-from tests.engine.test_store import ACCOUNT, message
+from tests.engine.queue.test_store import ACCOUNT, message
 from tests.support.running import serving
 
 

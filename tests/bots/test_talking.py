@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from bots import attendant
+from bots.inbound import attendant
+from bots.inbound.triggers import should_answer
 from bots.locales import say
 from bots.platform import Incoming
-from bots.triggers import should_answer
-from engine.messages import ChatKey
+from engine.queue.messages import ChatKey
 from tests.support.running import ADMIN, histories, rows, until
 
 GROUP, OTHER = 50, 51

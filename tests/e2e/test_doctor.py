@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from backchat.cli.doctor import examine
 from bots.checkup import CHECKS
-from engine.doctor import examine
-from engine.switch import ModelRef, Switchboard
+from engine.queue.switch import ModelRef, Switchboard
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support.redis_server import free_port

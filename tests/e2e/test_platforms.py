@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack
 import pytest
 import redis
 
+from engine.queue.store import open_store
+from engine.queue.switch import WORKERS
 from engine.settings import Settings
-from engine.store import open_store
-from engine.switch import WORKERS
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support.command import backchat, started

@@ -6,11 +6,11 @@ import subprocess
 import pytest
 import redis
 
+from engine.queue.store import open_store
+from engine.queue.switch import Switchboard
 from engine.settings import Settings
-from engine.store import open_store
-from engine.switch import Switchboard
 from tests.e2e.test_platforms import stop_cleanly
-from tests.engine.test_worker import ask
+from tests.engine.worker.test_worker import ask
 from tests.support.command import backchat, one_line_error, started
 from tests.support.redis_server import free_port
 from tests.support.scrape import address_in

@@ -8,7 +8,7 @@ import pytest
 from redis.connection import parse_url
 
 from engine.errors import BackchatError
-from engine.logs import JsonFormatter, RedactingFormatter
+from engine.monitoring.logs import JsonFormatter, RedactingFormatter
 from engine.settings import Settings, load_settings
 
 EXAMPLE = Path(__file__).parents[2] / ".env.example"

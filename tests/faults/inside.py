@@ -17,11 +17,11 @@ from contextlib import contextmanager
 from redis.asyncio import Redis
 
 import backchat
-import engine.store.redis
-import engine.worker
+import engine.queue.store.redis
+import engine.worker.loop
 from bots.discord.adapter import Discord
 from bots.telegram.adapter import Telegram
-from engine.responder import Answer, Responder
+from engine.replies.responder import Answer, Responder
 from tests.faults.trace import Trace
 
 RAISES, KILLS = "raises", "kills"
@@ -68,14 +68,14 @@ def _watch_listening(platform, gauges):
 
 
 def _watch_commits(gauges):
-    commit = engine.store.redis.RedisStore.commit
+    commit = engine.queue.store.redis.RedisStore.commit
 
     async def watched(*arguments):
         results = await commit(*arguments)
         gauges.stale_commits += results.count(False)
         return results
 
-    engine.store.redis.RedisStore.commit = watched
+    engine.queue.store.redis.RedisStore.commit = watched
 
 
 def _remove_fence():

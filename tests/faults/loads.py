@@ -6,7 +6,7 @@ from time import monotonic
 
 import redis
 
-from engine.policy import LAST_ATTEMPT
+from engine.queue.policy import LAST_ATTEMPT
 from tests.faults.checker import UNANSWERED
 from tests.faults.crowd import ticks
 from tests.faults.inside import KILLS, RAISES

@@ -11,8 +11,8 @@ from unittest.mock import patch
 from aiohttp import web
 
 from engine.lifecycle import race
+from engine.queue.store import open_store
 from engine.settings import Settings
-from engine.store import open_store
 from tests.faults import checker
 from tests.faults.crowd import Crowd
 from tests.faults.processes import Part

@@ -2,7 +2,7 @@
 
 import itertools
 
-from bots.delivery import _SENDERS
+from bots.outbound.delivery import _SENDERS
 from tests.faults import weather
 from tests.faults.checker import REPEATS, RESENT
 from tests.faults.lanes import Lanes

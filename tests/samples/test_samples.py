@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from bots.access import BLOCKED
-from bots.rooms import Rooms
+from bots.inbound.access import BLOCKED
+from bots.state.rooms import Rooms
+from engine.queue.store import open_store
+from engine.queue.switch import Switchboard
 from engine.settings import Settings
-from engine.store import open_store
-from engine.switch import Switchboard
-from engine.worker import Worker
+from engine.worker.loop import Worker
 from tests.samples.write import CHANNEL, DIRECT, GROUP, THEN, said
 from tests.support import toy
 from tests.support.redis_server import RedisServer
 from tests.support.running import eventually, working
-from training.corpus import gather
+from training.data.corpus import gather
 from training.writer.store import load
 from training.writer.write import continue_text
 

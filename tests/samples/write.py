@@ -20,20 +20,20 @@ from unittest.mock import patch
 import redis
 import torch
 
-from bots.access import BLOCKED
-from bots.rooms import Rooms
-from engine import policy
+from bots.inbound.access import BLOCKED
+from bots.state.rooms import Rooms
 from engine.checkpoints.catalog import Catalog
 from engine.errors import BackchatError
-from engine.messages import ChatKey, Message
+from engine.queue import policy
+from engine.queue.messages import ChatKey, Message
+from engine.queue.store import open_store
+from engine.queue.switch import Finding, ModelRef, Switchboard
 from engine.settings import Settings
-from engine.store import open_store
-from engine.switch import Finding, ModelRef, Switchboard
 from tests.support import toy
 from tests.support.command import backchat
 from tests.support.redis_server import RedisServer
-from training import pipeline
-from training.dialogues import write_dialogues
+from training.data.dialogues import write_dialogues
+from training.runs import pipeline
 from training.writer import pipeline as writer_pipeline
 from training.writer import store as writers
 from training.writer.novel import Novel

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from engine.errors import BackchatError
-from training.prepare.collect import Options
-from training.prepare.run import prepare
+from training.data.prepare.collect import Options
+from training.data.prepare.run import prepare
 
 MEMORY, SECONDS = 600 * 2**20, 20
 

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from training.dialogues import read_dialogues
-from training.prepare.collect import Options
-from training.prepare.run import prepare
+from training.data.dialogues import read_dialogues
+from training.data.prepare.collect import Options
+from training.data.prepare.run import prepare
 
 
 def write(texts, encoding="utf-8"):

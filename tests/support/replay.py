@@ -61,7 +61,7 @@ class Tape(TorchDispatchMode):
 
 
 class TapeRecorder:
-    """Stands in for `engine.graphs.Recorder`. As in a shared pool, a replay spoils the others."""
+    """Stands in for `engine.backends.graphs.Recorder`. As in a shared pool, a replay spoils the others."""
 
     def __init__(self, device=None):
         self.latest = None
@@ -89,4 +89,4 @@ class TapeRecorder:
 
 
 def replay_on_cpu(monkeypatch):
-    monkeypatch.setattr("engine.graphs.recorder_for", TapeRecorder)
+    monkeypatch.setattr("engine.backends.graphs.recorder_for", TapeRecorder)

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager, closing
 
 from bots.service import serve
 from engine.lifecycle import race
-from engine.messages import Commit, Exchange
-from engine.store.base import WORK
-from engine.switch import Switchboard
+from engine.queue.messages import Commit, Exchange
+from engine.queue.store.base import WORK
+from engine.queue.switch import Switchboard
 
 ADMIN = 9
 
@@ -59,7 +59,7 @@ async def until(condition):
 @asynccontextmanager
 async def working(store, settings, wrap=None):
     """A real worker on the toy models. `wrap` sees each batch first, and may make it fail."""
-    from engine.worker import Worker
+    from engine.worker.loop import Worker
 
     worker, stop = Worker(store, settings), asyncio.Event()
     await worker.start("sailor")

@@ -5,10 +5,10 @@ import random
 import torch
 
 from engine.settings import Settings
-from training import pipeline
-from training.corpus import Corpus
-from training.dialogues import Dialogue
-from training.team import Team
+from training.data.corpus import Corpus
+from training.data.dialogues import Dialogue
+from training.loop.process_group import ProcessGroup
+from training.runs import pipeline
 
 COLOURS = ["red", "green", "blue", "yellow", "purple", "orange"]
 VOICES = {"sailor": "Ahoy", "robot": "Beep"}
@@ -53,4 +53,4 @@ def train(home, name, dialogues, recipe=RECIPE, device="cpu", valid=None, **opti
     job = pipeline.Job(
         name, lambda _: Corpus(train=dialogues, valid=valid or dialogues[:30]), recipe, **options
     )
-    return pipeline.train(job, Settings(home=home), Team(torch.device(device)), print)
+    return pipeline.train(job, Settings(home=home), ProcessGroup(torch.device(device)), print)

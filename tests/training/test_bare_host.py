@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support import toy
-from training.dialogues import write_dialogues
+from training.data.dialogues import write_dialogues
 
 ABSENT = "aiohttp bm25s discord gensim ijson jieba matplotlib pysubs2 telegram tensorboard yaml"
 

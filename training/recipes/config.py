@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from engine.decoding.options import Method
 from engine.model.config import ModelConfig, TextConfig
+from engine.replies.decoding.options import Method
 
 
 class Section(BaseModel):

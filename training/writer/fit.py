@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from training.fast.output import summed_loss
-from training.fast.swap import use_fast_parts
-from training.rate import schedule
+from training.loop.fast.output import summed_loss
+from training.loop.fast.swap import use_fast_parts
+from training.loop.rate import schedule
 from training.writer.model import CONTEXT, Writer
 
 _BATCH, _RATE, _PASSES = 32, 4e-3, 10

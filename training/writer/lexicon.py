@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from training.vectors import Vectors
+from training.data.vectors import Vectors
 
 
 def unit_vectors(words: Sequence[str], source: Vectors) -> tuple[Tensor, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from training.vectors import Vectors, learn_vectors
+from training.data.vectors import Vectors, learn_vectors
 from training.writer.fit import Step, accuracy, fit, share_of
 from training.writer.lexicon import unit_vectors
 from training.writer.model import Writer

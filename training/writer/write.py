@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import torch
 
-from engine.decoding.choice import Draw, choose, dice, top
+from engine.replies.decoding.choice import Draw, choose, dice, top
 from engine.text.split import join_words, split_words
 from training.writer.model import CONTEXT, Writer
 from training.writer.novel import BREAK, paragraphs_of

@@ -1,0 +1,1 @@
+"""A chat bot that you train and run yourself, in English and Chinese."""

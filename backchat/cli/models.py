@@ -1,0 +1,147 @@
+"""`backchat models`, and what all commands share. Heavy libraries load only inside the commands."""
+
+import json
+import shutil
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+import typer
+from typer import Argument, Option
+
+from engine.errors import BackchatError
+
+if TYPE_CHECKING:
+    from engine.checkpoints.catalog import Catalog
+    from engine.queue.switch import Finding, Switchboard
+    from engine.replies.decoding.options import Method, Options
+    from engine.settings import Settings
+
+T = TypeVar("T")
+Name = Annotated[str, Argument(help="A checkpoint's name.")]
+Model = Annotated[str | None, Option(help="A checkpoint's name, in place of the default one.")]
+Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
+Decode = Annotated[
+    Literal["greedy", "beam", "sample", "rank"] | None, Option(help="How to decode.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+models = typer.Typer(help="List, inspect, choose and remove checkpoints.", no_args_is_help=True)
+
+
+def start(quiet: bool = False) -> "Settings":
+    """Every command's first step."""
+    from engine.monitoring.logs import set_up_logging
+    from engine.settings import load_settings
+
+    settings = load_settings()
+    set_up_logging(settings, quiet)
+    return settings
+
+
+def options_with(settings: "Settings", decode: "Method | None") -> "Options":
+    return settings.options.model_copy(update={"decode": decode or settings.decode})
+
+
+def _catalog(settings: "Settings") -> "Catalog":
+    from engine.checkpoints.catalog import Catalog
+
+    return Catalog(settings.models)
+
+
+def _with_switchboard(settings: "Settings", call: Callable[["Switchboard"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from engine.queue.store import open_store
+    from engine.queue.switch import Switchboard
+
+    async def probe_locally(name: str) -> "Finding":
+        from engine.worker.model_cache import ModelCache
+
+        return await ModelCache(settings).probe(name)
+
+    async def run() -> T:
+        async with open_store(settings) as store:
+            return await call(Switchboard(store, probe_locally))
+
+    return asyncio.run(run())
+
+
+def default_model(settings: "Settings") -> str:
+    return _with_switchboard(settings, lambda switchboard: switchboard.default()).name
+
+
+@models.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the checkpoints; * marks the default."""
+    settings = start()
+    catalog, default = _catalog(settings), default_model(settings)
+    rows, lines = [], []
+    width = max(map(len, catalog.names()))
+    for name in catalog.names():
+        try:
+            manifest = catalog.manifest(name)
+        except BackchatError as error:
+            rows.append({"name": name, "problem": str(error)})
+            about = str(error)
+        else:
+            rows.append({"name": name, **manifest.model_dump(mode="json")})
+            about = (
+                f"{manifest.created:%Y-%m-%d}  {manifest.parameters / 1e6:5.1f}M weights  "
+                f"{manifest.pairs:>9,} pairs  {' '.join(manifest.languages)}"
+                f"{'  private' if manifest.private else ''}"
+            )
+        lines.append(f"{'*' if name == default else ' '} {name:{width}}  {about}")
+    listing = {"default": default, "models": rows}
+    typer.echo(json.dumps(listing, ensure_ascii=False) if as_json else "\n".join(lines))
+
+
+@models.command()
+def show(name: Name, as_json: AsJson = False) -> None:
+    """Show a checkpoint's architecture, data and scores."""
+    fields = {"name": name, **_catalog(start()).manifest(name).model_dump(mode="json")}
+    typer.echo(json.dumps(fields, ensure_ascii=False, indent=None if as_json else 2))
+
+
+@models.command()
+def use(name: Name) -> None:
+    """Make a checkpoint the default, once every running worker has loaded it."""
+    _with_switchboard(start(), lambda switchboard: switchboard.set_default(name))
+    typer.echo(f"The default is now {name}.")
+
+
+@models.command()
+def allow(name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows it.")]) -> None:
+    """Let a private checkpoint serve one chat."""
+    settings = start()
+    sha256 = _catalog(settings).manifest(name).weights_sha256
+    _with_switchboard(settings, lambda switchboard: switchboard.allow(name, sha256, chat))
+    typer.echo(f"An admin can now send /model {name} in {chat}.")
+
+
+@models.command("import")
+def import_(
+    file: Annotated[Path, Argument(help="Such as 4000_checkpoint.tar.")],
+    name: Annotated[str | None, Option(help="By default, the file's own.")] = None,
+) -> None:
+    """Import a checkpoint of the PyTorch chatbot tutorial."""
+    catalog, name = _catalog(start()), name or file.stem
+    from engine.checkpoints.tutorial import import_tutorial
+
+    import_tutorial(catalog, file, name)
+    typer.echo(f"Imported {name}. Talk to it: backchat chat --model {name}")
+
+
+@models.command()
+def remove(name: Name) -> None:
+    """Delete a checkpoint that no chat uses, or an interrupted run, with its logs and report."""
+    from engine.checkpoints.runs import hold, run_folder
+
+    settings = start()
+    catalog, run = _catalog(settings), run_folder(settings.home, name)
+    _with_switchboard(settings, lambda switchboard: switchboard.check_unused(name))
+    if catalog.folder(name).exists() or not run.exists():
+        catalog.remove(name)
+    with hold(settings.home, name):
+        shutil.rmtree(run)
+    typer.echo(f"Removed {name}.")

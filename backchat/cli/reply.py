@@ -1,0 +1,61 @@
+"""`backchat reply`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from backchat.cli.models import Decode, Device, Model, default_model, options_with, start
+
+if TYPE_CHECKING:
+    from engine.replies.book.answer_book import AnswerBook
+
+
+def _book(own: Path | None) -> "AnswerBook | None":
+    """A host with little else than torch does without the shipped book, but not the operator's."""
+    from engine.replies.book.answer_book import AnswerBook
+
+    if own or (find_spec("yaml") and find_spec("bm25s")):
+        return AnswerBook(own)
+    typer.echo("Replying without the answer book; for it, pip install pyyaml bm25s", err=True)
+    return None
+
+
+def reply(
+    model: Model = None,
+    decode: Decode = None,
+    seed: Annotated[int | None, Option(min=0, help="Make sampled replies repeatable.")] = None,
+    raw: Annotated[bool, Option("--raw", help="The bare model: no book, no guards.")] = False,
+    device: Device = None,
+) -> None:
+    """Answer one JSON list of turns a line, from standard input."""
+    settings = start()
+    from backchat.cli.reply_lines import ready_batches, reply_lines
+    from engine.replies.responder import Request, Responder, bare_replies
+    from engine.text.blocklist import Blocklist
+    from engine.text.files import standard_input
+    from engine.worker.model_cache import ModelCache
+    from training.data.dialogues import parse_dialogues
+
+    name = default_model(settings) if model is None else model
+    shelf = ModelCache(settings, device)
+    checkpoint = shelf.load(name)
+    if seed is not None and shelf.device.type == "cuda":
+        # In float16 a reply may depend on its batch, and batches depend on when lines arrive.
+        checkpoint = replace(checkpoint, precision="float32")
+    guarded = (
+        None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
+    )
+
+    def respond(requests: Sequence[Request]) -> list[str]:
+        if guarded is None:
+            return bare_replies(checkpoint, requests)
+        return [answer.text for answer in guarded.respond(checkpoint, requests)]
+
+    batches = ready_batches(parse_dialogues(standard_input(), "Standard input"), shelf.batch_size)
+    for lines in reply_lines(batches, respond, options_with(settings, decode), seed):
+        typer.echo(lines)

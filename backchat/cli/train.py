@@ -1,0 +1,91 @@
+"""`backchat train`."""
+
+import json
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from backchat.cli.cores import wait_politely
+from backchat.cli.minutes import Minutes, seconds_allowed
+from backchat.cli.models import Device, start
+from engine.errors import BackchatError
+
+if TYPE_CHECKING:
+    from training.data.corpus import Corpus
+
+_CLOSING_SECONDS = 6.0  # to save, publish and write the report
+
+
+def _fingerprint(path: Path) -> str:
+    return f"{path.resolve()} {path.stat().st_size if path.is_file() else ''}"
+
+
+def train(
+    name: Annotated[str, Option(help="The new checkpoint's name.")],
+    data: Annotated[list[Path] | None, Argument(help="Corpus files or prepared folders.")] = None,
+    recipe: Annotated[str | None, Option(help="A shipped recipe's name, or a TOML file.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", help="Override a recipe's key, as in train.rate=0.001.")
+    ] = None,
+    parent: Annotated[
+        str | None,
+        Option("--from", help="A checkpoint to fine-tune, or none. Small corpora get the starter."),
+    ] = None,
+    valid: Annotated[Path | None, Option(help="Validate on this file; split nothing off.")] = None,
+    speaker: Annotated[str | None, Option(help="Learn only this person's replies.")] = None,
+    corpus_format: Annotated[
+        str | None, Option("--format", help="If it is not recognised.")
+    ] = None,
+    encoding: Annotated[str | None, Option(help="If it is not recognised.")] = None,
+    minutes: Minutes = None,
+    device: Device = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+) -> None:
+    """Train a model on dialogues, and publish it as a checkpoint."""
+    seconds = seconds_allowed(minutes)
+    deadline = time.monotonic() + max(seconds - _CLOSING_SECONDS, 0.8 * seconds)
+    settings = start()
+    wait_politely()
+    from training.recipes import combine, read_recipe
+    from training.recipes.automatic import automatic
+
+    sections = read_recipe(recipe or "default", overrides or [])
+    # Combining it this early also finds a mistake in the recipe before the corpus is read.
+    valid_share = combine(automatic(1, False, False), sections).data.valid_share
+
+    def corpus(scratch: Path) -> "Corpus":
+        from training.data.corpus import gather
+
+        if not data:
+            raise BackchatError(
+                f"No run named {name!r} was interrupted; name the files to train on"
+            )
+        options = {"speaker": speaker, "format": corpus_format, "encoding": encoding}
+        return gather(data, scratch, valid=valid, valid_share=valid_share, **options)
+
+    from engine.backends.device import keep_freed_memory, pick_device
+    from training.loop.process_group import join
+    from training.runs import pipeline
+    from training.scoring.display import describe
+
+    given = {
+        "The corpus": [_fingerprint(path) for path in data or ()],
+        "The recipe": (recipe or overrides) and sections,
+        "--from": parent,
+        "--valid": valid and _fingerprint(valid),
+        "--speaker": speaker,
+        "--format": corpus_format,
+        "--encoding": encoding,
+        "--minutes": minutes,
+    }
+    request = {key: json.dumps(value, default=str) for key, value in given.items() if value}
+    job = pipeline.Job(name, corpus, sections, parent, deadline, resume, request)
+    keep_freed_memory()
+    with join(pick_device(device or settings.device)) as team:
+        manifest = pipeline.train(job, settings, team, typer.echo)
+    if manifest:
+        typer.echo(f"Published {name} (validation: {describe(manifest.scores)}).")
+        typer.echo(f"Talk to it: backchat chat --model {name}")

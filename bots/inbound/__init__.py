@@ -1,0 +1,1 @@
+"""From a platform's events to the store."""

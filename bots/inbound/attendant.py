@@ -1,0 +1,56 @@
+"""Looks after the people who are waiting: shows typing, or says that no worker is there."""
+
+import asyncio
+import time
+
+from cachetools import TTLCache
+
+from bots.inbound.limits import REMEMBERED
+from bots.locales import say
+from bots.state.bot import Bot
+from engine.queue.messages import Message
+
+SLOW_SECONDS = 1.5
+_TICK_SECONDS = 0.5
+_TYPING_SECONDS = 4.5  # Telegram shows it for five
+_TYPING_CHATS, _TYPING_STARTS = 20, 2
+"""How many chats are looked at and how many are shown it in a tick, to leave room for sends."""
+
+
+class Attendant:
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+        self._typing: TTLCache[str, bool] = TTLCache(REMEMBERED, _TYPING_SECONDS)
+        self._told: set[tuple[str, str]] = set()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if not (slow := await self._waiting(_TYPING_CHATS, SLOW_SECONDS)):
+                self._told.clear()
+            if await self._bot.switchboard.workers():
+                await self._show_typing(slow)
+            else:
+                await self._apologise()
+
+    async def _waiting(self, count: int, seconds: float) -> list[Message]:
+        oldest = await self._bot.store.oldest_waiting(self._bot.account, count)
+        return [m for m in oldest if not m.uninvited and time.time() - m.at > seconds]
+
+    async def _show_typing(self, slow: list[Message]) -> None:
+        due = {m.chat.place: m.chat for m in slow if m.chat.place not in self._typing}
+        for place, chat in list(due.items())[:_TYPING_STARTS]:
+            self._typing[place] = True
+            await self._bot.platform.show_typing(chat)
+
+    async def _apologise(self) -> None:
+        """Once for each chat: its oldest message stays the same, and gives the notice its id."""
+        settings = self._bot.settings
+        grace = settings.takeover_seconds / 3  # a worker that restarts needs no apology
+        for message in await self._waiting(2 * settings.bot_queue, grace):
+            if (key := (message.chat.place, message.id)) not in self._told:
+                self._told.add(key)
+                # Without the route, which the answer itself will need.
+                notice = message.aside("away").model_copy(update={"route": ""})
+                await self._bot.store.post(notice.reply(say(message.language, "away"), time.time()))
+        await asyncio.sleep(min(grace / 5, 1.0))

@@ -1,0 +1,153 @@
+"""Sends the outbox: many chats at once, each in order, within the platform's limits."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+
+from bots.locales import say
+from bots.platform import SendElsewhere, SendLater, Undeliverable
+from bots.state.bot import Bot
+from bots.state.lease import Lease
+from engine.lifecycle import race
+from engine.monitoring.metrics import DELIVERY_LATENCY
+from engine.queue.messages import ChatKey, Outcome, Reply
+
+_SENDERS = 32
+_LONGEST_BACKOFF = 30.0
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Attempt:
+    """How far a chat's oldest reply has got."""
+
+    reply_id: str
+    parts_sent: int = 0
+    failures: int = 0
+
+
+def _words(reply: Reply) -> str:
+    if reply.notice is None:
+        return reply.text
+    return "" if reply.uninvited else say(reply.language, reply.notice)
+
+
+class Delivery:
+    """A reply leaves the outbox only after it was sent, so a crash can repeat it but not lose it.
+
+    Nothing waits in memory: the chats of a lane that is in use or has to pause are skipped, and
+    their replies are read again afterwards, unless they were erased meanwhile.
+    """
+
+    def __init__(self, bot: Bot, lease: Lease) -> None:
+        self._bot, self._store, self._platform = bot, bot.store, bot.platform
+        self._lease = lease
+        self._latency = DELIVERY_LATENCY.labels(bot.account.partition(":")[0])
+        self._sending: set[str] = set()
+        self._paused: set[str] = set()
+        self._parked: dict[str, set[ChatKey]] = {}
+        """The chats that are known to be in each lane that is sending or paused."""
+        self._attempts: dict[ChatKey, Attempt] = {}
+        self._finished: list[tuple[Reply, Outcome]] = []
+        self._changed = asyncio.Event()
+        self._turn, self._next_send = asyncio.Lock(), 0.0
+
+    async def run(self) -> None:
+        await race(self._dispatch(), self._listen())
+
+    async def _listen(self) -> None:
+        while True:
+            await self._store.wait(self._bot.account, 1.0)
+            self._changed.set()
+
+    async def _dispatch(self) -> None:
+        async with asyncio.TaskGroup() as senders:
+            while True:
+                self._changed.clear()
+                await self._settle()
+                taken = self._sending | self._paused
+                self._parked = {lane: self._parked[lane] for lane in taken}
+                skip = {chat for chats in self._parked.values() for chat in chats}
+                idle, free = not self._sending, _SENDERS - len(self._sending)
+                replies = await self._store.outbox(self._bot.account, skip, free) if free else []
+                for reply in replies:
+                    lane = self._platform.lane(reply.chat)
+                    if lane in self._parked:
+                        self._changed.set()  # it has used up a place that another lane could take
+                    else:
+                        self._sending.add(lane)
+                        senders.create_task(self._deliver(reply, lane))
+                    self._parked.setdefault(lane, set()).add(reply.chat)
+                if idle and not replies:
+                    self._attempts = {c: a for c, a in self._attempts.items() if c in skip}
+                await self._changed.wait()
+
+    async def _settle(self) -> None:
+        finished, self._finished = self._finished, []
+        if finished:
+            await self._store.settle(finished)
+            self._sending -= {self._platform.lane(reply.chat) for reply, _ in finished}
+
+    async def _deliver(self, reply: Reply, lane: str) -> None:
+        attempt = self._attempts.pop(reply.chat, None)
+        if attempt is None or attempt.reply_id != reply.id:
+            attempt = Attempt(reply.id)
+        outcome, pause = await self._send_next_part(reply, attempt)
+        if pause > 0:
+            self._paused.add(lane)
+            asyncio.get_running_loop().call_later(pause, self._resume, lane)
+        if outcome == "answered" and reply.covers:
+            seconds = time.time() - reply.asked_at
+            self._bot.latencies.append(seconds)
+            self._latency.observe(seconds)
+        if outcome:
+            self._finished.append((reply, outcome))
+        else:
+            self._attempts[reply.chat] = attempt
+            self._sending.remove(lane)
+        self._changed.set()
+
+    def _resume(self, lane: str) -> None:
+        self._paused.discard(lane)
+        self._changed.set()
+
+    async def _send_next_part(self, reply: Reply, attempt: Attempt) -> tuple[Outcome | None, float]:
+        """The reply's outcome, if it has one now, and how long its lane must pause."""
+        parts = self._platform.render(_words(reply))
+        if not parts:
+            return "undeliverable", 0.0
+        await self._wait_for_turn()
+        await self._lease.wait_while_in_doubt()
+        try:
+            await self._platform.send(reply, parts[attempt.parts_sent], attempt.parts_sent)
+        except SendElsewhere as moved:
+            await self._bot.rooms.move(reply.chat.room, moved.room)
+            return None, 0.0
+        except Undeliverable as error:
+            log.warning("Cannot send to %s: %s", reply.chat.room, error)
+            return "undeliverable", 0.0
+        except Exception as error:
+            return self._after_failure(reply, attempt, error)
+        attempt.parts_sent += 1
+        gap = self._platform.gap(reply.chat) if self._bot.settings.pacing else 0.0
+        return "answered" if attempt.parts_sent == len(parts) else None, gap
+
+    def _after_failure(
+        self, reply: Reply, attempt: Attempt, error: Exception
+    ) -> tuple[Outcome | None, float]:
+        attempt.failures += 1
+        if attempt.failures == 1:
+            unexpected = None if isinstance(error, SendLater) else error
+            log.warning("Sending to %s failed: %s", reply.chat.room, error, exc_info=unexpected)
+        if time.time() - reply.at > self._bot.settings.deadline_seconds and attempt.failures > 3:
+            return "undeliverable", 0.0
+        asked = error.seconds if isinstance(error, SendLater) else None
+        return None, asked or min(0.25 * 2 ** min(attempt.failures, 10), _LONGEST_BACKOFF)
+
+    async def _wait_for_turn(self) -> None:
+        if self._bot.settings.pacing:
+            # Counted from the last real start, so that turns do not bunch up after a stall.
+            async with self._turn:
+                await asyncio.sleep(self._next_send - time.monotonic())
+                self._next_send = time.monotonic() + 1 / self._platform.sends_per_second

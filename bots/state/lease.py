@@ -1,0 +1,70 @@
+"""Keeps two processes from serving the same bot."""
+
+import asyncio
+import logging
+import math
+import time
+import uuid
+from contextlib import suppress
+
+from engine.queue.store.base import RECEIVERS, Store
+from engine.queue.store.outages import LONGEST_PAUSE
+
+_LEASES = "leases"
+log = logging.getLogger(__name__)
+
+
+class Lease:
+    """The right to receive and send for an account, which one process holds at a time."""
+
+    def __init__(self, store: Store, account: str, seconds: float) -> None:
+        self._store, self._account, self._seconds = store, account, seconds
+        self.owner = uuid.uuid4().hex
+        self._renewed = -math.inf
+
+    async def _take(self) -> bool:
+        asked = time.monotonic()
+        if taken := await self._store.swap(_LEASES, self._account, None, self.owner, self._seconds):
+            self._renewed = asked
+        return taken
+
+    async def _is_free(self) -> bool:
+        asked = time.monotonic()
+        holder = await self._store.get(_LEASES, self._account)
+        if time.monotonic() - asked > self._seconds / 2:
+            # The store was away, so its holder could not renew it, and has messages to store.
+            await asyncio.sleep(LONGEST_PAUSE + self._seconds / 2)
+            return False
+        return holder in (None, self.owner)
+
+    async def acquire(self) -> None:
+        if not await self._take():
+            log.info(
+                "Another process serves %s, or did until just now; waiting for it", self._account
+            )
+            while not (await self._is_free() and await self._take()):  # noqa: ASYNC110
+                await asyncio.sleep(0.25)
+        await self._store.put(RECEIVERS, self._account, self.owner)
+
+    async def _renew(self) -> bool:
+        """One that has run out may be free again after another process has come and gone."""
+        lapsed = time.monotonic() > self._renewed + self._seconds
+        if lapsed and await self._store.get(RECEIVERS, self._account) != self.owner:
+            return False
+        return await self._take()
+
+    async def keep(self) -> None:
+        """Returns when another process has taken over."""
+        while await self._renew():  # noqa: ASYNC110
+            await asyncio.sleep(self._renewed + self._seconds / 5 - time.monotonic())
+        log.warning("Another process has taken over %s", self._account)
+
+    async def wait_while_in_doubt(self) -> None:
+        """After a freeze or an outage it may have run out, and only `keep` can find out."""
+        while time.monotonic() > self._renewed + self._seconds:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+    async def release(self) -> None:
+        with suppress(TimeoutError):  # with the store away, the lease simply runs out
+            async with asyncio.timeout(1):
+                await self._store.swap(_LEASES, self._account, self.owner, None)

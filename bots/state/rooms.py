@@ -1,0 +1,70 @@
+"""What each room has chosen with /settings, and what follows when it moves or is lost."""
+
+import logging
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from bots.inbound.access import BLOCKED, FORMERLY
+from engine.queue.messages import Record
+from engine.queue.store.base import Store
+from engine.queue.switch import Switchboard
+from engine.settings import Memory, Settings, Trigger
+
+_CHOSEN = "preferences"
+Speech = Literal["auto", "en", "zh"]
+CHOICES: dict[str, tuple[str, ...]] = {
+    "trigger": get_args(Trigger),
+    "memory": get_args(Memory),
+    "language": get_args(Speech),
+}
+log = logging.getLogger(__name__)
+
+
+class Preferences(Record):
+    trigger: Trigger
+    memory: Memory
+    language: Speech = "auto"
+
+
+class Rooms:
+    """Each choice is stored by itself, so what a room has not chosen follows the settings."""
+
+    def __init__(self, store: Store, switchboard: Switchboard, settings: Settings) -> None:
+        self._store, self._switchboard = store, switchboard
+        self._defaults = Preferences(trigger=settings.trigger, memory=settings.memory)
+
+    async def preferences(self, rooms: Sequence[str]) -> dict[str, Preferences]:
+        found = dict.fromkeys(rooms, self._defaults)
+        keys = [f"{room} {name}" for room in found for name in CHOICES]
+        for key, value in (await self._store.read(_CHOSEN, keys)).items():
+            room, name = key.split()
+            if value in CHOICES[name]:
+                found[room] = found[room].model_copy(update={name: value})
+        return found
+
+    async def choose(self, room: str, name: str, value: str) -> None:
+        await self._store.put(_CHOSEN, f"{room} {name}", value)
+
+    async def need_every_message(self, account: str) -> bool:
+        """Whether the default trigger or any room's is more than a mention."""
+        chosen = (await self._store.read(_CHOSEN)).items()
+        own = (v for k, v in chosen if k.startswith(f"{account}:") and k.endswith(" trigger"))
+        return {self._defaults.trigger, *own} != {"mention"}
+
+    async def move(self, old: str, new: str) -> None:
+        """Safe to repeat. Messages move last, so that they meet the room's own model."""
+        await self._store.put(FORMERLY, new, old)
+        await self._store.rename(BLOCKED, old, new)
+        for name in CHOICES:
+            await self._store.rename(_CHOSEN, f"{old} {name}", f"{new} {name}")
+        await self._switchboard.move(old, new)
+        await self._store.move(old, new)
+        log.info("%s is now %s", old, new)
+
+    async def remove(self, scope: str) -> None:
+        """The operator's lists stay, or adding the bot again would lift a block."""
+        await self._store.clear(scope)
+        for name in CHOICES:
+            await self._store.put(_CHOSEN, f"{scope} {name}", None)
+        await self._switchboard.pin(scope, None)
+        log.debug("Erased %s, which the bot has lost", scope)

@@ -1,0 +1,102 @@
+"""What becomes of a claimed job: which messages it covers, on what context, and how it ends."""
+
+from collections.abc import Sequence
+from itertools import chain, takewhile
+from operator import attrgetter
+
+from engine.queue.messages import Commit, Exchange, Job, Message, Notice, Outcome
+
+CAUTIOUS_ATTEMPT, LAST_ATTEMPT = 3, 8
+"""A job whose workers keep dying may be the cause: it is first answered alone, then given up."""
+_FRAGMENT_CHARACTERS = 40
+_FULL_STOPS = tuple(".?!。？！")
+_LONGEST_BURST = 4  # pauses, so that someone who keeps typing is still answered
+
+
+def burst(job: Job) -> list[Message]:
+    """The oldest waiting messages of one person, which get one answer together."""
+    first = job.messages[0]
+    if first.retry or len(job.messages) == 1:
+        return [first]
+    return list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
+
+
+def patience(job: Job, now: float, pause: float) -> float:
+    """How long to wait for more, because the last message looks like the start of a thought."""
+    first, last = job.messages[0], job.messages[-1]
+    finished = (
+        last.retry or len(last.text) > _FRAGMENT_CHARACTERS or last.text.endswith(_FULL_STOPS)
+    )
+    if finished or burst(job) != job.messages:
+        return 0
+    left = min(last.at + pause, first.at + _LONGEST_BURST * pause) - now
+    return left if 0 < left <= 2 * pause else 0  # any more, and the bot's clock is ahead of ours
+
+
+def remembered(job: Job, since: float, silence: float) -> list[Exchange]:
+    """The history after `since` and after the last long silence."""
+    kept: list[Exchange] = []
+    following = job.messages[0].at
+    for exchange in reversed(job.history):
+        if exchange.at <= since or following - exchange.at > silence:
+            break
+        kept.append(exchange)
+        following = exchange.at
+    return kept[::-1]
+
+
+def retried(job: Job) -> Exchange | None:
+    """The exchange that the job is to replace."""
+    first = job.messages[0]
+    if not first.retry:
+        return None
+    return next((e for e in reversed(job.history) if e.author == first.author), None)
+
+
+def question(job: Job) -> list[str]:
+    """The texts that are to be answered."""
+    old = retried(job)
+    return [old.said] if old else [message.text for message in burst(job)]
+
+
+def turns(job: Job) -> list[str]:
+    """The history, then the question as one turn."""
+    old = retried(job)
+    history = job.history[: job.history.index(old)] if old else job.history
+    return [
+        *chain.from_iterable(map(attrgetter("said", "reply"), history)),
+        " ".join(question(job)),
+    ]
+
+
+def answered(job: Job, text: str, now: float) -> Commit:
+    messages, old = burst(job), retried(job)
+    if old and old.reply == text:  # the answer book has only one answer
+        return _excused(job, "no_other_answer", now)
+    exchange = Exchange(author=messages[0].author, said=" ".join(question(job)), reply=text, at=now)
+    reply = messages[-1].reply(text, now, len(messages))
+    return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
+
+
+def failed(job: Job, now: float) -> Commit:
+    return _ended(job, burst(job), "failed", "undeliverable", now)
+
+
+def given_up(job: Job, now: float, deadline_seconds: float) -> Commit | None:
+    """The commit of a job that the model is not to see."""
+    if stale := list(takewhile(lambda m: now - m.at > deadline_seconds, job.messages)):
+        return _ended(job, stale, "expired", "expired", now)
+    if job.messages[0].retry and not retried(job):
+        return _excused(job, "nothing_to_retry", now)
+    return failed(job, now) if job.attempt > LAST_ATTEMPT else None
+
+
+def _excused(job: Job, notice: Notice, now: float) -> Commit:
+    return Commit(job.ticket, 1, job.messages[0].reply("", now, 1, notice))
+
+
+def _ended(
+    job: Job, messages: Sequence[Message], notice: Notice, outcome: Outcome, now: float
+) -> Commit:
+    reply = messages[-1].reply("", now, notice=notice)
+    return Commit(job.ticket, len(messages), reply, outcome=outcome)

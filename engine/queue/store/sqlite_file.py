@@ -1,0 +1,122 @@
+"""A SQLite store's connection: one thread, on which each call is one transaction."""
+
+import asyncio
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from engine.errors import BackchatError
+from engine.queue.store.base import FORMAT, Limits, Store, check_format
+from engine.queue.store.outages import Outages
+from engine.queue.store.sqlite_log import LogFolder
+
+P = ParamSpec("P")
+T = TypeVar("T")
+S = TypeVar("S", bound="SqliteFile")
+_SCHEMA = Path(__file__).with_name("sqlite.sql")
+_OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_PRAGMAS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY;        -- or text would pass through the temporary folder
+    PRAGMA cache_size = -32000;        -- KiB; a chat's history is spread over many pages
+    PRAGMA wal_autocheckpoint = 4000;  -- pages; LogFolder comes first
+"""
+
+
+def _is_outage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
+
+
+def transaction(method: Callable[Concatenate[S, P], T]) -> Callable[..., Coroutine[Any, Any, T]]:
+    """Runs a plain method atomically on the store's thread, then rings the bells that it asked."""
+
+    async def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def atomically() -> tuple[T, set[str]]:
+            self._to_ring, changes = set(), self._db.total_changes
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                result = method(self, *args, **kwargs)
+            if self._folder and self._db.total_changes != changes:
+                self._folder.note_write()
+            return result, self._to_ring
+
+        result, bells = await self._outages.outlast(lambda: self._on_thread(atomically))
+        for bell in bells:
+            self._bells[bell].set()
+        return result
+
+    return run
+
+
+class SqliteFile(Store):
+    _db: sqlite3.Connection
+
+    def __init__(self, path: Path | None, limits: Limits) -> None:
+        super().__init__(limits)
+        self._path, self._folder = path, LogFolder(path) if path else None
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._outages = Outages(_is_outage)
+        self._bells: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._to_ring: set[str] = set()
+
+    async def _on_thread(self, call: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+
+    def _alone(self, call: Callable[[], object]) -> None:
+        if self._folder:
+            self._folder.finish()
+        call()
+
+    def _connect(self) -> None:
+        if self._path:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)  # SQLite gives its log the same permissions
+        self._db = sqlite3.connect(self._path or ":memory:", isolation_level=None)
+        # A row that is not UTF-8 is then one damaged record, and does not fail its whole query.
+        self._db.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
+        check_format(self._column("PRAGMA user_version")[0], str(self._path))
+        self._db.executescript(
+            f"{_PRAGMAS} BEGIN IMMEDIATE; {_SCHEMA.read_text('utf-8')} "
+            f"PRAGMA user_version = {FORMAT}; COMMIT;"
+        )
+
+    async def open(self) -> None:
+        try:
+            await self._on_thread(self._connect)
+        except (OSError, sqlite3.Error) as error:
+            raise BackchatError(
+                f"Cannot open {self._path} ({getattr(error, 'strerror', error)}); restore the "
+                "file, or set BACKCHAT_HOME to a folder that you can write to"
+            ) from None
+
+    async def aclose(self) -> None:
+        if hasattr(self, "_db"):
+            await self._on_thread(partial(self._alone, self._db.close))
+        self._thread.shutdown()
+
+    async def wait(self, bell: str, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._bells[bell].wait()
+        self._bells[bell].clear()
+
+    def _column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self._db.execute(query, values)]
+
+    def _changes(self, query: str, *values: object) -> int:
+        return self._db.execute(query, values).rowcount
+
+    async def _outside_transaction(self, query: str) -> None:
+        call = partial(self._alone, partial(self._column, query))
+        await self._outages.outlast(lambda: self._on_thread(call))
+
+    async def _empty_log(self) -> None:
+        """Deleted text lingers in the write-ahead log until that is folded into the file."""
+        await self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")

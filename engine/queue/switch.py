@@ -1,0 +1,183 @@
+"""Which checkpoint serves which chat, and how that changes. Free of torch.
+
+A switch has two steps: every live worker loads the checkpoint and answers a probe, and only then
+does the pointer move.
+"""
+
+import asyncio
+import re
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+
+from engine.checkpoints.catalog import STARTER, check_name
+from engine.checkpoints.runs import RunStatus
+from engine.errors import CheckpointError
+from engine.queue.messages import ChatKey, Record
+from engine.queue.store.base import Store
+
+WORKERS, PROBES, FINDINGS = "workers", "probes", "findings"
+_POINTER, _PINS, _ALLOWED = "pointer", "pins", "allowed"
+PROBE_SECONDS = 60.0
+_POLL_SECONDS = 0.05
+_ROLLBACKS = 10
+
+
+class ModelRef(Record):
+    """A model is its name and its weights' hash. The starter's changes with the package."""
+
+    name: str = STARTER
+    sha256: str = ""
+
+
+class Heartbeat(Record):
+    device: str
+    checkpoints: list[str]
+    training: tuple[RunStatus, ...] = ()
+
+
+class Finding(Record):
+    """A worker's answer to a probe."""
+
+    model: ModelRef = ModelRef()
+    private: bool = False
+    problem: str | None = None
+
+
+class Pointer(Record):
+    current: ModelRef = ModelRef()
+    earlier: tuple[ModelRef, ...] = ()
+    request: str = ""
+    """The rollback that moved it last, so that one repeated after a crash has no effect."""
+
+
+def _parse_pointer(stored: str | None) -> Pointer:
+    return (Pointer.read(stored) if stored else None) or Pointer()
+
+
+class Switchboard:
+    def __init__(
+        self,
+        store: Store,
+        probe_locally: Callable[[str], Awaitable[Finding]] | None = None,
+        terminal: bool = False,
+    ) -> None:
+        """`terminal` says that the store serves only the terminal, which may use private models."""
+        self._store, self._probe_locally, self._terminal = store, probe_locally, terminal
+
+    async def default(self) -> ModelRef:
+        return _parse_pointer(await self._store.get(_POINTER, "default")).current
+
+    async def pins(self, rooms: Sequence[str] | None = None) -> dict[str, ModelRef]:
+        stored = await self._store.read(_PINS, rooms)
+        return {room: model for room, pin in stored.items() if (model := ModelRef.read(pin))}
+
+    async def serving(self, chats: Sequence[ChatKey]) -> list[ModelRef]:
+        default, pins = await self.default(), await self.pins([chat.room for chat in chats])
+        return [pins.get(chat.room, default) for chat in chats]
+
+    async def workers(self) -> list[Heartbeat]:
+        return Heartbeat.read_all((await self._store.read(WORKERS)).values())
+
+    async def checkpoints(self) -> list[str]:
+        """What the live workers can see, for hosts that have no models folder."""
+        beats = await self.workers()
+        return list(dict.fromkeys(name for beat in beats for name in beat.checkpoints))
+
+    async def set_default(self, name: str) -> None:
+        model = await self._vet(name, room=None)
+        while True:
+            stored = await self._store.get(_POINTER, "default")
+            pointer = _parse_pointer(stored)
+            if pointer.current == model:
+                return
+            moved = Pointer(
+                current=model, earlier=(*pointer.earlier, pointer.current)[-_ROLLBACKS:]
+            )
+            if await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
+                return
+
+    async def start_with(self, model: ModelRef) -> None:
+        """Give a new store its first default."""
+        await self._store.swap(_POINTER, "default", None, Pointer(current=model).model_dump_json())
+
+    async def rollback(self, request: str = "") -> str:
+        """Undo the last change of the default; returns the name that now serves."""
+        stored = await self._store.get(_POINTER, "default")
+        pointer = _parse_pointer(stored)
+        if request and pointer.request == request:
+            return pointer.current.name
+        if not pointer.earlier:
+            raise CheckpointError("There is no earlier default to go back to")
+        *earlier, previous = pointer.earlier
+        if await self._vet(previous.name, room=None) != previous:
+            raise CheckpointError(
+                f"{previous.name!r} is no longer the model that it was; choose one with /default"
+            )
+        moved = Pointer(current=previous, earlier=tuple(earlier), request=request)
+        if not await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
+            raise CheckpointError("Someone changed the default meanwhile; look at /models first")
+        return previous.name
+
+    async def pin(self, room: str, name: str | None) -> None:
+        """Give one chat its own model, or with None, the default again."""
+        model = None if name is None else (await self._vet(name, room)).model_dump_json()
+        await self._store.put(_PINS, room, model)
+
+    async def allow(self, name: str, sha256: str, room: str) -> None:
+        """Let a private model serve a chat."""
+        if not re.fullmatch(r"[a-z]+:\d+:-?\d+", room):
+            raise CheckpointError("Name the chat as /id shows it there, like telegram:123:-456")
+        await self._store.put(_ALLOWED, f"{room} {name}", sha256)
+
+    async def move(self, old: str, new: str) -> None:
+        """A group has a new id: its model follows it, with the right to use a private one."""
+        for key in await self._store.read(_ALLOWED):
+            if key.startswith(f"{old} "):
+                await self._store.rename(_ALLOWED, key, new + key.removeprefix(old))
+        await self._store.rename(_PINS, old, new)
+
+    async def check_unused(self, name: str) -> None:
+        if (await self.default()).name == name:
+            raise CheckpointError(f"{name!r} is the default; `backchat models use` another first")
+        if rooms := [room for room, model in (await self.pins()).items() if model.name == name]:
+            raise CheckpointError(f"{name!r} serves {rooms[0]}; send /model - in that chat first")
+
+    async def _vet(self, name: str, room: str | None) -> ModelRef:
+        check_name(name)
+        findings = await self._probe(name)
+        for finding in findings:
+            if finding.problem:
+                raise CheckpointError(finding.problem)
+        if len(set(findings)) > 1:
+            raise CheckpointError(f"The workers hold different files as {name!r}; share one folder")
+        model = findings[0].model
+        if findings[0].private and not self._terminal:
+            if room is None:
+                raise CheckpointError(f"{name!r} is private, so it cannot serve every chat")
+            if await self._store.get(_ALLOWED, f"{room} {name}") != model.sha256:
+                raise CheckpointError(
+                    f"{name!r} is private; run `backchat models allow {name} {room}` on the host"
+                )
+        return model
+
+    async def _probe(self, name: str) -> list[Finding]:
+        probe, deadline = uuid.uuid4().hex, time.monotonic() + PROBE_SECONDS
+        await self._store.put(PROBES, probe, name, PROBE_SECONDS)
+        try:
+            # Read afresh each time: a worker that dies drops out, and one that starts joins in.
+            while workers := await self._store.read(WORKERS):
+                found = await self._store.read(FINDINGS)
+                answers = [found.get(f"{probe} {worker}", "") for worker in workers]
+                if all(answers):
+                    return list(map(Finding.model_validate_json, answers))
+                if time.monotonic() > deadline:
+                    raise CheckpointError(
+                        f"A worker did not load {name!r} within {PROBE_SECONDS:.0f} s; see its log"
+                    )
+                await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            await self._store.put(PROBES, probe, None)
+        if self._probe_locally is None:
+            raise CheckpointError("No worker is running to try it; start `backchat worker`")
+        return [await self._probe_locally(name)]

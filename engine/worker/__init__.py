@@ -1,0 +1,1 @@
+"""From a claimed ticket to a commit."""

@@ -1,0 +1,151 @@
+"""Tokenised (context, reply) pairs in memory-mapped files, and batches with little padding."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from engine.model.config import TextConfig
+from engine.text.blocklist import Blocklist
+from engine.text.tokenizer import NO_CONTEXT, PAD, Tokenizer
+from training.data.dialogues import Dialogue
+from training.data.encoding import Encoding
+from training.data.spread import spread
+from training.recipes.config import DataConfig
+
+Indexes = NDArray[np.int64]
+Buckets = Sequence[tuple[int, int]]
+_POOL = 1000  # batches sorted together: enough to find equal lengths, few enough to stay mixed
+
+
+class Encoder:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        text: TextConfig,
+        data: DataConfig | None = None,
+        blocklist: Blocklist | None = None,
+    ) -> None:
+        """With `data` or `blocklist`, pairs that are not wanted are left out and counted."""
+        self._encoding = Encoding(tokenizer, text, data, blocklist)
+        self.dropped: Counter[str] = Counter()
+
+    def write(self, dialogues: Iterable[Dialogue], tokens: BinaryIO, offsets: BinaryIO) -> None:
+        written = 0
+        for chunk in spread(self._encoding, dialogues, torch.get_num_threads()):
+            tokens.write(chunk.tokens)
+            offsets.write((np.array(chunk.spans, np.int64) + written).tobytes())
+            written += len(chunk.tokens)
+            self.dropped += chunk.dropped
+
+    def save(self, dialogues: Iterable[Dialogue], stem: Path) -> int:
+        """Write the files that `Pairs.open` maps; returns the number of pairs."""
+        with (
+            stem.with_suffix(".tokens").open("wb") as t,
+            stem.with_suffix(".pairs").open("wb") as o,
+        ):
+            self.write(dialogues, t, o)
+            return o.tell() // 32
+
+    def build(self, dialogues: Iterable[Dialogue]) -> "Pairs":
+        tokens, offsets = io.BytesIO(), io.BytesIO()
+        self.write(dialogues, tokens, offsets)
+        spans = np.frombuffer(offsets.getvalue(), np.int64).reshape(-1, 4)
+        return Pairs(np.frombuffer(tokens.getvalue(), np.int32), *spans.T)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    tokens: NDArray[np.int32]
+    context: Indexes
+    last_turn: Indexes
+    reply: Indexes
+    end: Indexes
+
+    @classmethod
+    def open(cls, stem: Path) -> "Pairs":
+        tokens = np.asarray(np.memmap(stem.with_suffix(".tokens"), np.int32, "r"))
+        spans = np.asarray(np.memmap(stem.with_suffix(".pairs"), np.int64, "r"))
+        return cls(tokens, *spans.reshape(-1, 4).T)
+
+    def __len__(self) -> int:
+        return len(self.reply)
+
+    def sample(self, size: int) -> "Pairs":
+        """At most `size` of them, the same on every call."""
+        rows = np.random.default_rng(0).choice(len(self), min(size, len(self)), replace=False)
+        return Pairs(
+            self.tokens, self.context[rows], self.last_turn[rows], self.reply[rows], self.end[rows]
+        )
+
+    def replies(self) -> list[NDArray[np.int32]]:
+        return [self.tokens[start:end] for start, end in zip(self.reply, self.end, strict=True)]
+
+    def with_less_context(self, rng: np.random.Generator, short: float, blank: float) -> "Pairs":
+        """A share keeps only the last turn, as a chat's opening does; a share learns the prior."""
+        draws = rng.random(len(self))
+        context = np.where(draws > 1 - short, self.last_turn, self.context)
+        return replace(self, context=np.where(draws < blank, self.reply, context))
+
+    def _padded(self, start: Indexes, stop: Indexes, fixed_rows: int | None) -> Indexes:
+        lengths = np.maximum(stop - start, 1)
+        places = start[:, None] + np.arange((_rounded_up(lengths) if fixed_rows else lengths).max())
+        ids = np.full((fixed_rows or len(start), places.shape[1]), PAD, np.int64)
+        np.copyto(
+            ids[: len(start)], self.tokens.take(places, mode="clip"), where=places < stop[:, None]
+        )
+        return ids
+
+    def tensors(self, rows: Indexes, fixed_rows: int | None = None) -> tuple[Tensor, Tensor]:
+        """Contexts and replies. With `fixed_rows`, in one of a few shapes, filled with padding."""
+        reply = self.reply[rows]
+        source = self._padded(self.context[rows], reply, fixed_rows)
+        source[source[:, 0] == PAD, : len(NO_CONTEXT)] = NO_CONTEXT
+        target = self._padded(reply, self.end[rows], fixed_rows)
+        return torch.from_numpy(source), torch.from_numpy(target)
+
+    def bucket_of(self, buckets: Buckets) -> Indexes:
+        """The first bucket that holds each pair; one past the last, where none does."""
+        found = np.full(len(self), len(buckets))
+        for index, (context, reply) in reversed(list(enumerate(buckets))):
+            found[(self.reply - self.context <= context) & (self.end - self.reply <= reply)] = index
+        return found
+
+    def by_length(self, rows: Indexes, size: int, fixed_shapes: bool = False) -> Iterator[Indexes]:
+        """Split `rows` into batches of similar reply and context lengths."""
+        reply, context = self.end[rows] - self.reply[rows], self.reply[rows] - self.context[rows]
+        lengths = np.arange(reply.max() + 1)
+        levels = _rounded_up(lengths) if fixed_shapes else np.log(lengths + 4) // 0.15
+        band = np.unique(levels, return_inverse=True)[1][reply]
+        # The context's length runs up one band and down the next, so no batch spans both extremes.
+        keys = np.where(band % 2, context, -context), band
+        return _cut(rows[np.lexsort(np.array(keys, np.int16))], size)  # short keys sort faster
+
+    def shuffled_batches(
+        self, rng: np.random.Generator, size: int, buckets: Buckets = (), fixed_shapes: bool = False
+    ) -> list[Indexes]:
+        order = rng.permutation(len(self))
+        if buckets:
+            bucket = self.bucket_of(buckets)[order]
+            batches = [b for index in np.unique(bucket) for b in _cut(order[bucket == index], size)]
+        else:
+            pools = _cut(order, size * _POOL)
+            batches = [b for pool in pools for b in self.by_length(pool, size, fixed_shapes)]
+        return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _rounded_up(lengths: Indexes) -> Indexes:
+    """To 4, 8, 12, 16, 24, 32, 48, 64 and so on: each pair of these costs a CUDA graph."""
+    unit: Indexes = 2 ** np.log2(np.maximum(lengths, 8) // 2).astype(np.int64)
+    return -(-lengths // unit) * unit
+
+
+def _cut(rows: Indexes, size: int) -> Iterator[Indexes]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -1,0 +1,119 @@
+"""A prepared folder: three dialogue files and `meta.json`."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from engine.errors import BackchatError, first_problem
+from engine.text.files import File, open_text
+from training.data.readers.source import Source
+
+FORMAT = 1
+META = "meta.json"
+SPLITS = ("train.jsonl", "valid.jsonl", "test.jsonl")
+
+
+class Meta(BaseModel):
+    format: int = FORMAT
+    sources: list[str] = []
+    pairs: dict[str, int] = {}
+    private: bool = False
+    complete: bool = True
+    """False while the files are being swapped, so that a crash cannot mix old and new splits."""
+    sha256: dict[str, str] = {}
+    """Of the files as they were written: only those may be replaced."""
+    report: dict[str, Any] = {}
+
+
+def _parse(file: File) -> Meta:
+    with open_text(file, "utf-8-sig") as text:
+        content = text.read()
+    try:
+        return Meta.model_validate_json(content)
+    except ValidationError as error:
+        raise BackchatError("Correct {} ({} {})".format(file, *first_problem(error))) from None
+
+
+def read_meta(folder: File) -> Meta:
+    meta = _parse(folder / META)
+    if meta.format > FORMAT:
+        raise BackchatError(f"{folder} was prepared by a newer backchat; upgrade this one")
+    if not meta.complete:
+        raise BackchatError(f"Preparing {folder} was interrupted; run backchat prepare again")
+    return meta
+
+
+def is_marked_private(source: Source) -> bool:
+    """Whether this is a split of a private folder."""
+    folder = source.folder
+    return source.name in SPLITS and (folder / META).is_file() and read_meta(folder).private
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _check_replaceable(out: Path) -> None:
+    meta = Meta()
+    with suppress(BackchatError):
+        meta = _parse(out / META)
+    for name in (*SPLITS, META):
+        path = out / name
+        if path.exists() and not (
+            meta.sha256
+            and (name == META or not meta.complete or meta.sha256.get(name) == _sha256(path))
+        ):
+            raise BackchatError(
+                f"{path} was not written by prepare, or was changed since; "
+                "move it, or choose another --out"
+            )
+
+
+@contextmanager
+def staging(out: Path) -> Iterator[Path]:
+    """A folder that only its owner can read, on the same disk as `out`."""
+    try:
+        _check_replaceable(out)
+        is_new = not out.exists()
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".preparing-", dir=out) as name:
+                yield Path(name)
+        except BaseException:
+            if is_new:
+                with suppress(OSError):
+                    out.rmdir()
+            raise
+    except OSError as error:
+        raise BackchatError(
+            f"Cannot write to {out} ({error.strerror}); free some space, or choose another folder"
+        ) from None
+
+
+def publish(stage: Path, out: Path, meta: Meta) -> None:
+    def move(name: str) -> None:
+        if meta.private:
+            (stage / name).chmod(0o600)
+        (stage / name).replace(out / name)
+
+    def write_meta(complete: bool) -> None:
+        marked = meta.model_copy(update={"complete": complete, "sha256": hashes})
+        (stage / META).write_text(marked.model_dump_json(indent=2), encoding="utf-8")
+        move(META)
+
+    hashes = {name: _sha256(stage / name) for name in SPLITS}
+    _check_replaceable(out)
+    # A folder that holds anything else is the user's, and keeps its permissions.
+    if meta.private and {path.name for path in out.iterdir()} <= {*SPLITS, META, stage.name}:
+        with suppress(PermissionError):
+            out.chmod(0o700)
+    write_meta(complete=False)
+    for name in SPLITS:
+        move(name)
+    write_meta(complete=True)

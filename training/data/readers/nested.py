@@ -1,0 +1,117 @@
+"""Streams the items of long lists out of a JSON or YAML document, without holding the rest."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from engine.errors import BackchatError
+from training.data.readers.records import TURN_LISTS, is_turn, record
+from training.data.readers.source import LONGEST_LINE, Broken, Item, Source
+
+Event = tuple[str, Any]
+"""As ijson's: `start_map`, `end_map`, `start_array`, `end_array`, or else a key or a scalar."""
+Keys = tuple[str, ...]
+DEEPEST = 50
+_LABELS = {"categories", "tags"}
+
+
+@dataclass(slots=True)
+class _Open:
+    value: Any
+    keys: Keys
+    streamed: bool
+    """Its items are handed out one by one."""
+    inside_item: bool
+    key: str | None = None
+
+
+def json_events(source: Source) -> Iterator[Event]:
+    import ijson
+
+    unparsed = 0
+
+    def blocks() -> Iterator[bytes]:
+        nonlocal unparsed
+        for block in source.blocks():
+            # The parser starts a value over with each block.
+            if (unparsed := unparsed + len(block)) > LONGEST_LINE:
+                raise BackchatError(
+                    f"{source} has a value of over {LONGEST_LINE:,} characters; take it out"
+                )
+            yield block.encode()
+
+    try:
+        for event in ijson.basic_parse(ijson.from_iter(blocks()), multiple_values=True):
+            unparsed = 0
+            yield event
+    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        detail = error.args[0] if isinstance(error, ijson.JSONError) else "a bad escape or number"
+        detail = detail.decode(errors="replace") if isinstance(detail, bytes) else detail
+        raise BackchatError(
+            f"{source} is not valid JSON ({' '.join(detail.split()[:24])}); "
+            "mend it there, or download it again if it is cut off"
+        ) from None
+
+
+def lists(
+    source: Source, events: Iterable[Event], wanted: Callable[[Keys], bool]
+) -> Iterator[tuple[Keys, Iterator[Any]]]:
+    """The outermost lists whose keys are `wanted`, each with its items."""
+    for (_, keys), items in groupby(_items(source, events, wanted), lambda item: item[0]):
+        yield keys, (value for _, value in items)
+
+
+def _items(
+    source: Source, events: Iterable[Event], wanted: Callable[[Keys], bool]
+) -> Iterator[tuple[tuple[int, Keys], Any]]:
+    stack, serial = [_Open([], (), False, False)], 0
+    for kind, value in events:
+        top = stack[-1]
+        if kind in ("start_map", "start_array"):
+            if len(stack) > DEEPEST:
+                raise BackchatError(f"{source} is nested over {DEEPEST} deep; check the file")
+            inside = top.streamed or top.inside_item
+            keys = top.keys if inside or top.key is None else (*top.keys, top.key)
+            streamed = kind == "start_array" and not inside and wanted(keys)
+            serial += streamed
+            stack.append(_Open({} if kind == "start_map" else [], keys, streamed, inside))
+            continue
+        if kind in ("end_map", "end_array"):
+            value, top = stack.pop().value, stack[-1]
+        if top.streamed:
+            yield (serial, top.keys), value
+        elif isinstance(top.value, list):
+            if top.inside_item:
+                top.value.append(value)
+        elif top.key is None:
+            top.key = str(value)
+        else:
+            if top.inside_item:
+                top.value[top.key] = value
+            top.key = None
+
+
+def dialogues(source: Source, events: Iterable[Event]) -> Iterator[Item]:
+    """The document is a list of dialogues, or holds such lists by name, or is one dialogue."""
+
+    def checked(value: object, place: str) -> Item:
+        try:
+            return record(value)
+        except ValueError as error:
+            return Broken(source.file.name, place, str(error))
+
+    for keys, values in lists(source, events, lambda k: len(k) < 2 and _LABELS.isdisjoint(k)):
+        name = "".join(keys)[:40] or "the list"
+        loose, whole = [], False
+        for number, value in enumerate(values, 1):
+            if is_turn(value):
+                loose.append((number, value))
+            else:
+                whole = True
+                yield checked(value, f"item {number} of {name}")
+        if whole:
+            for number, _ in loose:
+                yield Broken(source.file.name, f"item {number} of {name}", "it is a lone turn")
+        elif not keys or name in TURN_LISTS:
+            yield checked([value for _, value in loose], name)

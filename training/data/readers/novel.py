@@ -1,0 +1,73 @@
+"""Novels, in which quoted speeches that follow each other closely make a dialogue."""
+
+import re
+from collections.abc import Iterator
+
+from training.data.dialogues import Dialogue
+from training.data.readers.paragraphs import GUTENBERG, paragraphs
+from training.data.readers.source import Item, Source, extended
+
+NARRATION_BYTES = 150
+"""More narration than this ends a dialogue: about 25 English words or 50 Chinese characters."""
+# A speech that goes on in the next paragraph is not closed in this one.
+_STYLES = [
+    re.compile(r"“([^“”]*)(”|$|(?=“))"),
+    re.compile(r"「([^「」]*)(」|$|(?=「))"),
+    re.compile(r'"([^"]*)("|$)'),
+    re.compile(r"(?<!\w)‘((?:[^‘’]|’(?=\w))*)(’|$)"),
+]
+_SPEECH_ENDS = tuple(",.?!;-—…，。？！；’'』")
+_CLOSED_SPEECH = re.compile(r"[,.?!…，。？！][”」\"’](?!\w\b[a-z])")
+_CHAPTER = re.compile(r"(?i:chapter|book|part) [\dIVXLC]+\b|第.{1,8}[回章节]\s")
+_EMPHASIS = re.compile(r"(?<!\w)_([^_]+)_")
+
+
+def recognises(source: Source) -> bool:
+    lines = source.first_lines
+    spoken = sum(bool(_CLOSED_SPEECH.search(line)) for line in lines)
+    # A short dialogue file may quote somebody once or twice.
+    often = spoken >= 0.1 * len(lines) and (spoken > 2 or 2 * spoken > len(lines))
+    return often or bool(GUTENBERG.search(source.head))
+
+
+def _join(first: str, second: str) -> str:
+    return extended(first, second, " " * (first[-1:].isascii() or second[:1].isascii()))
+
+
+def _full_stop(speech: str) -> str:
+    """The comma before "she said." stands for one."""
+    return re.sub("，$", "。", re.sub("[,;]$", ".", speech))
+
+
+def read(source: Source) -> Iterator[Item]:
+    style = max(_STYLES, key=lambda s: sum(len(s.findall(line)) for line in source.first_lines))
+    turns: list[str] = []
+    narration, unclosed = 0, False
+    for paragraph in paragraphs(source):
+        end, speaking = 0, unclosed and bool(style.match(paragraph))
+        unclosed = False
+        for match in style.finditer(paragraph):
+            start = max(end, match.start() - 3 * NARRATION_BYTES)  # more would change nothing
+            text, before = match[1].strip(), paragraph[start : match.start()].rstrip()
+            # Chinese puts many speakers in one paragraph, and announces each with a colon.
+            announced = before.endswith("：") or (before.endswith(":") and not before.isascii())
+            if not text or not (announced or text.endswith(_SPEECH_ENDS) or not match[2]):
+                continue  # a name or a phrase in quotes
+            narration += len(before.encode())
+            if speaking and not announced and narration <= 2 * NARRATION_BYTES:
+                said = _full_stop(turns[-1]) if before.endswith((".", "。")) else turns[-1]
+                turns[-1] = _join(said, text)
+            else:
+                if narration > NARRATION_BYTES:
+                    yield Dialogue.of(map(_full_stop, turns))
+                    turns = []
+                turns.append(text)
+            end, narration, speaking, unclosed = match.end(), 0, True, not match[2]
+        narration += len(paragraph[end:].encode())
+        if _CHAPTER.match(paragraph):
+            narration += NARRATION_BYTES
+    yield Dialogue.of(map(_full_stop, turns))
+
+
+def tidy(text: str) -> str:
+    return _EMPHASIS.sub(r"\1", text)

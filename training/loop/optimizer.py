@@ -1,0 +1,141 @@
+"""The optimisers, and the weight average.
+
+Both are fit for a CUDA graph: numbers that change come as tensors, and state never moves.
+"""
+
+import copy
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from engine.model.seq2seq import Seq2Seq
+from training.loop import muon
+from training.recipes.config import TrainConfig
+
+_AVERAGE_POWER = 20  # the average spans about the last 1/20 of the steps so far
+
+
+def _gradients(weights: list[Tensor]) -> list[Tensor]:
+    """Without attention, a decoder may leave some of the encoder's layers unread."""
+    return [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+
+
+def _adam_state(weight: Tensor) -> dict[str, Tensor]:
+    moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+    return {**moments, "step": weight.new_zeros(())}
+
+
+class Optimizer:
+    """Adam, SGD, or Muon on the inner matrices with AdamW on the rest."""
+
+    def __init__(self, model: Seq2Seq, config: TrainConfig, dtype: torch.dtype) -> None:
+        self._config, self._dtype = config, dtype
+        named = [
+            (name, weight) for name, weight in model.named_parameters() if weight.requires_grad
+        ]
+        self._weights: list[Tensor] = [weight for _, weight in named]
+        self._inner: dict[tuple[float, torch.Size], list[Tensor]] = defaultdict(list)
+        self._outer: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+        for name, weight in named:
+            encodes = name.startswith(("embedding", "core.encoder"))
+            ratio = 1.0 if encodes else config.decoder_rate_ratio
+            matrix = weight.dim() == 2 and min(weight.shape) > 1
+            if matrix and config.optimizer == "muon" and name.startswith("core."):
+                self._inner[ratio, weight.shape].append(weight)
+            else:
+                self._outer[ratio, config.weight_decay if matrix else 0.0].append(weight)
+        self._momenta = [torch.zeros_like(torch.stack(same)) for same in self._inner.values()]
+        adapted = [] if config.optimizer == "sgd" else self._outer.values()
+        self._moments = {weight: _adam_state(weight) for group in adapted for weight in group}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Laid out as torch's optimisers do it."""
+        outer = {"state": dict(enumerate(self._moments.values()))}
+        return {"outer": outer, "momenta": self._momenta}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.reset()
+        moments = list(self._moments.values())
+        for index, saved in state["outer"]["state"].items():
+            for name, value in saved.items():
+                moments[index][name].copy_(value)
+        for momentum, saved in zip(self._momenta, state["momenta"], strict=True):
+            momentum.copy_(saved)
+
+    def reset(self) -> None:
+        moments = (value for state in self._moments.values() for value in state.values())
+        for value in (*moments, *self._momenta):
+            value.zero_()
+
+    @torch.no_grad()
+    def step(self, rate: Tensor) -> None:
+        self._clip()
+        for (ratio, decay), weights in self._outer.items():
+            if self._moments:
+                self._adam(weights, rate * ratio, decay)
+            else:
+                steps = _gradients(weights)
+                torch._foreach_mul_(steps, rate * ratio)
+                _descend(weights, steps, rate * (ratio * decay) if decay else None)
+        decay = self._config.weight_decay
+        for ((ratio, _), weights), momentum in zip(self._inner.items(), self._momenta, strict=True):
+            updates = muon.direction(torch.stack(_gradients(weights)), momentum, self._dtype)
+            steps = list(updates.mul_(rate * ratio).unbind())
+            _descend(weights, steps, rate * (ratio * decay) if decay else None)
+
+    def _clip(self) -> None:
+        if self._config.clip_by == "norm":
+            torch.nn.utils.clip_grad_norm_(self._weights, self._config.clip)
+        else:
+            torch.nn.utils.clip_grad_value_(self._weights, self._config.clip)
+
+    def _adam(self, weights: list[Tensor], rate: Tensor, decay: float) -> None:
+        # The function, because torch's class replaces its tensors when it loads a state, and
+        # imports the compiler, which takes over a second.
+        states = [self._moments[weight] for weight in weights]
+        adamw(
+            weights,
+            _gradients(weights),
+            [state["exp_avg"] for state in states],
+            [state["exp_avg_sq"] for state in states],
+            [],
+            [state["step"] for state in states],
+            fused=True,
+            capturable=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.98 if self._config.optimizer == "muon" else 0.999,
+            lr=rate,
+            weight_decay=decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+def _descend(weights: list[Tensor], steps: list[Tensor], shrinkage: Tensor | None) -> None:
+    if shrinkage is not None:
+        torch._foreach_mul_(weights, 1 - shrinkage)
+    torch._foreach_sub_(weights, steps)
+
+
+class WeightAverage:
+    """A copy of the model that trails it, smoothing out the noise of the latest steps."""
+
+    def __init__(self, model: Seq2Seq, enabled: bool) -> None:
+        # When it is off, the copy has the model's own weights, and only its mode differs.
+        shared = {} if enabled else {id(weight): weight for weight in model.parameters()}
+        self.model = copy.deepcopy(model, shared).eval().to(model.device)
+        pairs = zip(self.model.parameters(), model.parameters(), strict=True)
+        self._pairs = [(average, weight) for average, weight in pairs if average is not weight]
+
+    @staticmethod
+    def share(steps_before: int) -> float:
+        return _AVERAGE_POWER / (steps_before + _AVERAGE_POWER)
+
+    @torch.no_grad()
+    def update(self, share: Tensor) -> None:
+        for average, weight in self._pairs:
+            average.lerp_(weight, share)

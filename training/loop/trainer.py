@@ -1,0 +1,194 @@
+"""The training loop."""
+
+import copy
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.model.seq2seq import Seq2Seq
+from engine.replies.decoding.choice import Draw
+from engine.replies.decoding.sampling import sample
+from engine.text.tokenizer import Tokenizer
+from training.data.pairs import Indexes, Pairs
+from training.loop.process_group import ProcessGroup
+from training.loop.progress import Progress, Validation
+from training.loop.step import Stepper
+from training.recipes.config import Recipe
+from training.scoring.likelihood import HeldOut
+
+_REPORT_SECONDS = 1.0
+_LOSS_STEPS = 20  # reading the loss waits for the GPU, so it is not read at every step
+_SAVE_SECONDS = 300.0
+_VALIDATION_SHARE = 0.1  # of a run that has a time limit, at most
+_SETBACKS, _SETBACK_FACTOR = 4, 0.3
+_SAMPLES = 3
+log = logging.getLogger(__name__)
+
+
+class Trainer:
+    """Fits a model, and keeps the weights that validated best."""
+
+    def __init__(
+        self,
+        model: Seq2Seq,
+        tokenizer: Tokenizer,
+        pairs: Pairs,
+        valid: HeldOut,
+        recipe: Recipe,
+        team: ProcessGroup,
+    ) -> None:
+        self._model, self._tokenizer, self._pairs, self._valid = (
+            model.train(),
+            tokenizer,
+            pairs,
+            valid,
+        )
+        self._recipe, self._config, self._team = recipe, recipe.train, team
+        self._stepper = Stepper(model, pairs, recipe.train, team)
+        self._optimizer, self._average = self._stepper.optimizer, self._stepper.average
+        self._losses: list[Tensor] = []
+        self.best_weights = copy.deepcopy(model.state_dict())
+        self.progress = Progress()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": self._model.state_dict(),
+            "average": self._average.model.state_dict(),
+            "best": self.best_weights,
+            "optimizer": self._optimizer.state_dict(),
+            "losses": self._losses,
+            "progress": self.progress.model_dump_json(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._model.load_state_dict(state["model"])
+        self._average.model.load_state_dict(state["average"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self._losses = [loss.to(self._model.device) for loss in state["losses"]]
+        self.best_weights = state["best"]
+        self.progress = Progress.model_validate_json(state["progress"])
+
+    def _batches(self) -> Iterator[tuple[Pairs, Indexes]]:
+        progress, data = self.progress, self._recipe.data
+        while True:
+            rng = np.random.default_rng([self._config.seed, progress.epoch])
+            pairs = self._pairs.with_less_context(rng, data.short_context, data.blank_context)
+            batches = pairs.shuffled_batches(
+                rng, self._config.batch, data.buckets, self._stepper.fixed_shapes
+            )
+            for batch in batches[progress.batches_of_epoch :]:
+                progress.batches_of_epoch += 1
+                yield pairs, batch
+            progress.epoch, progress.batches_of_epoch = progress.epoch + 1, 0
+
+    def _step(self, pairs: Pairs, batch: Indexes) -> None:
+        progress = self.progress
+        rate = progress.rate.at(self._config, progress.share, progress.pairs / len(pairs))
+        self._losses.append(self._stepper.take(pairs, batch, progress.steps, rate))
+        progress.steps += 1
+        progress.pairs += len(batch)
+
+    def _read_losses(self) -> None:
+        progress, losses = self.progress, self._team.mean(torch.stack(self._losses)).tolist()
+        self._losses.clear()
+        progress.loss = sum(losses) / len(losses)
+        # Half as much again as guessing at random costs; a loss that is no number fails too.
+        if not progress.loss < 1.5 * math.log(len(self._tokenizer)):
+            self._step_back()
+            return
+        progress.loss_sum += sum(losses)
+        for loss in losses:
+            progress.rate.observe(self._config, loss)
+
+    def _step_back(self) -> None:
+        """The loss has diverged: go back to the best weights, and on at a lower rate."""
+        progress = self.progress
+        progress.setbacks += 1
+        progress.finished |= progress.setbacks > _SETBACKS
+        progress.rate.factor *= _SETBACK_FACTOR
+        self._model.load_state_dict(self.best_weights)
+        self._average.model.load_state_dict(self.best_weights)
+        self._optimizer.reset()
+        if self._team.leads:
+            rate = self._config.rate * progress.rate.factor
+            log.warning(
+                "The loss diverged; going back to the best weights, at a rate of %.2g", rate
+            )
+
+    @torch.no_grad()
+    def _samples(self) -> list[tuple[str, str]]:
+        model, pairs = self._average.model, self._valid.pairs
+        rows = np.arange(min(_SAMPLES, len(pairs)))
+        sources = pairs.tensors(rows)[0].tolist()
+        found = sample(model, sources, [Draw()] * len(rows), self._recipe.text.reply_tokens)
+        prompts = (pairs.tokens[pairs.last_turn[row] : pairs.reply[row]].tolist() for row in rows)
+        text = self._tokenizer.decode
+        return [(text(p), text(reply.tokens)) for p, (reply,) in zip(prompts, found, strict=True)]
+
+    def _validate(self) -> None:
+        progress, started = self.progress, time.monotonic()
+        scores = self._valid.score(self._average.model)
+        scores["perplexity"], seconds = self._team.largest(
+            [scores["perplexity"], time.monotonic() - started]
+        )
+        since = progress.steps - (progress.validations[-1].step if progress.validations else 0)
+        latest = Validation(
+            step=progress.steps,
+            loss=progress.loss_sum / since,
+            scores=scores,
+            samples=self._samples(),
+        )
+        progress.validations.append(latest)
+        progress.validation_seconds.append(seconds)
+        progress.loss_sum = 0.0
+        progress.next_validation = math.floor(progress.share * self._config.validations) + 1
+        if progress.best is latest:
+            self.best_weights = copy.deepcopy(self._average.model.state_dict())
+        elif patience := self._config.patience:
+            progress.finished |= progress.best not in progress.validations[-patience:]
+
+    def _keep_books(self, steps: int, budget: float) -> None:
+        progress = self.progress
+        allowed = max(budget - max(progress.validation_seconds, default=0), 1e-9)
+        progress.share = min(1.0, max(progress.steps / steps, progress.seconds / allowed))
+        progress.finished = progress.share == 1
+        affordable = sum(progress.validation_seconds) <= _VALIDATION_SHARE * budget * progress.share
+        marks = self._config.validations
+        due = affordable and progress.next_validation <= progress.share * marks < marks - 0.5
+        if due or progress.finished or progress.steps % _LOSS_STEPS == 0:
+            self._read_losses()
+        if due or progress.finished:
+            self._validate()
+
+    def run(
+        self,
+        budget: float,
+        report: Callable[[Progress], None],
+        save: Callable[[], None],
+        interrupted: Callable[[], bool],
+    ) -> None:
+        """Train to the recipe's end, or squeeze the whole schedule into `budget` seconds in all."""
+        config, progress = self._config, self.progress
+        steps = config.steps or math.ceil(
+            config.epochs * math.ceil(len(self._pairs) / config.batch)
+        )
+        origin, batches = time.monotonic() - progress.seconds, self._batches()
+        reported = saved = progress.seconds
+        stop = 0.0
+        while not (progress.finished or stop):
+            self._step(*next(batches))
+            progress.seconds, stop = self._team.largest([time.monotonic() - origin, interrupted()])
+            self._keep_books(steps, budget)
+            if progress.finished or progress.seconds - reported >= _REPORT_SECONDS:
+                reported = progress.seconds
+                report(progress)
+            overdue = progress.seconds - saved >= _SAVE_SECONDS
+            if stop or progress.finished or overdue or progress.steps % config.save_steps == 0:
+                saved = progress.seconds
+                save()

@@ -1,0 +1,1 @@
+"""A resumable run, from its plan to a published checkpoint."""

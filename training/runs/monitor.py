@@ -1,0 +1,87 @@
+"""Shows a run's progress: in the terminal, to TensorBoard, and to this host's workers."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from rich import progress as bars
+from rich.console import Console
+
+from engine.checkpoints.runs import RunStatus, announce
+from training.loop.progress import Progress, Validation
+from training.runs.run import Run
+from training.scoring.display import describe
+
+log = logging.getLogger(__name__)
+
+
+class Board:
+    """TensorBoard's event file. A host that lacks the library, or the room, trains without it."""
+
+    def __init__(self, run: Run, step: int) -> None:
+        self._writer: Any = None
+        with suppress(ImportError, OSError):
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._writer = SummaryWriter(run.folder / "tensorboard", purge_step=step + 1)
+
+    def write(self, step: int, values: dict[str, float]) -> None:
+        try:
+            for name, value in values.items():
+                if self._writer and math.isfinite(value):
+                    self._writer.add_scalar(name, value, step)
+        except OSError as error:
+            log.warning("TensorBoard's log ends here (%s)", error.strerror)
+            self._writer = None
+
+    def close(self) -> None:
+        with suppress(OSError):
+            if self._writer:
+                self._writer.close()
+
+
+def _lines(now: Progress, status: str, validation: Validation) -> str:
+    samples = "".join(
+        f"\n       {prompt[-60:]!r} -> {reply[:80]!r}" for prompt, reply in validation.samples
+    )
+    return f"{now.share:4.0%} {status}; validation: {describe(validation.scores)}{samples}"
+
+
+@contextmanager
+def monitor(run: Run, start: Progress) -> Iterator[Callable[[Progress], None]]:
+    """A bar on a terminal, and everywhere a few lines for each validation."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = (bars.BarColumn(24), bars.TaskProgressColumn(), bars.TextColumn("{task.description}"))
+    bar = bars.Progress(*columns, console=console, auto_refresh=False, transient=True)
+    task, shown, board = bar.add_task("", total=1), len(start.validations), Board(run, start.steps)
+
+    def report(now: Progress) -> None:
+        nonlocal shown
+        speed, left = now.pairs_per_second, now.seconds_left
+        loss = f"loss {now.loss:.2f}, " if math.isfinite(now.loss) else ""
+        status = f"{loss}{speed:,.0f} pairs/s, {timedelta(seconds=round(left))} left"
+        bar.update(task, completed=now.share, description=status, refresh=console.is_terminal)
+        board.write(now.steps, {"train/loss": now.loss, "train/pairs_per_second": speed})
+        for validation in now.validations[shown:]:
+            console.print(_lines(now, status, validation))
+            board.write(validation.step, {f"valid/{k}": v for k, v in validation.scores.items()})
+        shown = len(now.validations)
+        announce(
+            run.home,
+            RunStatus(
+                name=run.name,
+                share=now.share,
+                pairs_per_second=speed,
+                seconds_left=left,
+                loss=now.loss,
+            ),
+        )
+
+    with ExitStack() as stack:
+        stack.callback(board.close)
+        if console.is_terminal:
+            stack.enter_context(bar)
+        yield report

@@ -1,0 +1,173 @@
+"""From a corpus to a published checkpoint, through a run that can be interrupted and resumed."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.backends.device import is_out_of_memory
+from engine.checkpoints.catalog import Catalog
+from engine.checkpoints.checkpoint import parse_tokenizer, publish
+from engine.checkpoints.manifest import Manifest
+from engine.errors import BackchatError
+from engine.model.seq2seq import Seq2Seq
+from engine.settings import Settings
+from engine.text.blocklist import Blocklist
+from training.data.corpus import Corpus
+from training.data.pairs import Pairs
+from training.loop.process_group import ProcessGroup
+from training.loop.trainer import Trainer
+from training.recipes import Sections
+from training.runs.monitor import monitor
+from training.runs.planning import Planner
+from training.runs.report import write_report
+from training.runs.run import Plan, Run
+from training.scoring.likelihood import HeldOut
+
+_VALID_PAIRS = 3000  # enough to tell two checkpoints apart
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    corpus: Callable[[Path], Corpus]
+    """Given a scratch folder. A resumed run never calls it."""
+    recipe: Sections
+    parent: str | None = None
+    """A checkpoint, `none`, or None to decide by the corpus's size."""
+    deadline: float = math.inf
+    """On the monotonic clock."""
+    resume: bool = False
+    request: dict[str, str] = field(default_factory=dict)
+
+
+@contextmanager
+def _interruption() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C and SIGTERM ask for a stop, so that the step in hand can be finished and saved."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [
+        signal.signal(number, lambda number, _: received.append(number)) for number in numbers
+    ]
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise BackchatError(
+            "Out of memory; free some, or choose a smaller model or batch"
+        ) from None
+
+
+def _prepare(
+    job: Job, run: Run, settings: Settings, team: ProcessGroup, say: Callable[[str], None]
+) -> None:
+    if run.can_resume:
+        plan, saved = run.read()
+        changed = [key for key, value in job.request.items() if plan.request.get(key) != value]
+        if job.resume and changed:
+            raise BackchatError(f"{changed[0]} differs from the interrupted run's; leave it out")
+        if job.resume:
+            return
+        if "progress" in saved:
+            raise BackchatError(
+                f"A run named {job.name!r} was interrupted; add --resume to go on with it, "
+                f"or discard it with `backchat models remove {job.name}`"
+            )
+    run.start()
+    corpus = job.corpus(run.scratch)
+    for note in corpus.notes:
+        say(note)
+    planner = Planner(Catalog(settings.models), Blocklist.load(settings.blocklist), say)
+    recipe, provenance = planner.plan(
+        run, corpus, job.recipe, job.parent, team.device.type == "cuda"
+    )
+    budget = job.deadline - time.monotonic()
+    run.commit(Plan(recipe=recipe, provenance=provenance, request=job.request, budget=budget))
+
+
+def _fit(
+    run: Run, catalog: Catalog, team: ProcessGroup, say: Callable[[str], None]
+) -> Manifest | None:
+    plan, saved = run.read()
+    recipe, config = plan.recipe, plan.recipe.train
+    tokenizer = parse_tokenizer(run.tokenizer.read_bytes(), recipe.text)
+    model = Seq2Seq(recipe.model, len(tokenizer), config.dropout, config.word_dropout)
+    model.load_state_dict(saved["model"])
+    model.embedding.requires_grad_(not config.freeze_vectors)
+    pairs = Pairs.open(run.train)
+    valid = HeldOut(Pairs.open(run.valid).sample(_VALID_PAIRS), tokenizer, recipe.data.buckets)
+    trainer = Trainer(model.to(team.device), tokenizer, pairs, valid, recipe, team)
+    if "progress" in saved:
+        trainer.load_state_dict(saved)
+    progress = trainer.progress
+    with _interruption() as interrupted:
+        if not team.leads:
+            trainer.run(plan.budget, lambda _: None, lambda: None, interrupted)
+            return None
+        say(
+            f"Training on {team.device}"
+            + (f", from step {progress.steps:,}." if progress.steps else ".")
+        )
+        with monitor(run, progress) as report:
+            trainer.run(plan.budget, report, lambda: run.save(trainer.state_dict()), interrupted)
+    if not progress.finished:
+        raise BackchatError(
+            f"Stopped at {progress.share:.0%}; go on: backchat train --name {run.name} --resume"
+        )
+    best, unigram = progress.best, valid.unigram_perplexity(pairs)
+    if not best or (progress.setbacks and best.perplexity >= unigram):
+        run.clear()
+        raise BackchatError("Training diverged before it learned anything; lower train.rate")
+    if best.perplexity >= unigram:
+        say("It predicts no better than counting words does; train for longer, or on more pairs.")
+    model.load_state_dict(trainer.best_weights)
+    done = {
+        "steps": progress.steps,
+        "pairs_seen": progress.pairs,
+        "seconds": round(progress.seconds),
+    }
+    outcome = {
+        "training": {
+            **recipe.model_dump(mode="json", include={"data", "train"}),
+            "device": team.device.type,
+            **done,
+        },
+        "scores": {**best.scores, "unigram_perplexity": unigram},
+    }
+    provenance = plan.provenance.model_copy(update=outcome)
+    manifest = publish(catalog, run.name, model.eval(), tokenizer, provenance, recipe.publish.int8)
+    run.clear()
+    say(write_report(run, progress, model, tokenizer, valid.pairs))
+    return manifest
+
+
+def train(
+    job: Job, settings: Settings, team: ProcessGroup, say: Callable[[str], None]
+) -> Manifest | None:
+    """None in all of a team's processes but the leader's."""
+    catalog, run = Catalog(settings.models), Run(settings.home, job.name)
+    catalog.check_can_publish(job.name)
+    with _within_memory(), ExitStack() as stack:
+        try:
+            if team.leads:
+                stack.enter_context(run.held())
+                _prepare(job, run, settings, team, say)
+        except OSError as error:
+            raise BackchatError(
+                f"Cannot write to {run.folder} ({error.strerror}); make room or set BACKCHAT_HOME"
+            ) from None
+        team.largest([0])  # the others wait here for the leader
+        return _fit(run, catalog, team, say)

@@ -1,0 +1,197 @@
+"""Turns a corpus and a recipe into a run: a tokenizer, tokenised pairs and the first weights."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from engine.checkpoints.catalog import SCRATCH, STARTER, Catalog
+from engine.checkpoints.checkpoint import Checkpoint, load
+from engine.checkpoints.manifest import Provenance
+from engine.errors import BackchatError
+from engine.model.config import TextConfig
+from engine.model.seq2seq import Seq2Seq
+from engine.text.blocklist import Blocklist
+from engine.text.subword import SubwordTokenizer
+from engine.text.tokenizer import SPECIALS, Tokenizer
+from engine.text.vocabulary import VocabularyTokenizer
+from training.data.corpus import Corpus
+from training.data.dialogues import Dialogue
+from training.data.encoding import count_units, units_of
+from training.data.pairs import Encoder, Pairs
+from training.data.spread import spread
+from training.data.survey import Survey
+from training.recipes import Sections, combine
+from training.recipes.automatic import SMALL_CORPUS, automatic
+from training.recipes.config import Recipe
+from training.runs.run import Run
+from training.scoring.likelihood import unigram_log_p
+
+if TYPE_CHECKING:
+    from training.data.vectors import Vectors
+
+_INHERITED = {"tokenizer", "normalize", "vocabulary", "min_count", "max_count"}
+
+
+def _choose_parent(
+    asked: str | None, sections: Sections, pairs: int, say: Callable[[str], None]
+) -> str | None:
+    if asked:
+        return None if asked == SCRATCH else asked
+    own_model = sections.get("model") or _INHERITED & sections.get("text", {}).keys()
+    if own_model or pairs >= SMALL_CORPUS:
+        return None
+    say(
+        f"With under {SMALL_CORPUS:,} pairs, training starts from the starter "
+        "(--from none trains from scratch)."
+    )
+    return STARTER
+
+
+def _inherit(parent: Checkpoint, sections: Sections) -> Sections:
+    """Fine-tuning keeps the architecture and the tokenizer, so a recipe cannot ask for others."""
+    manifest = parent.manifest
+    kept = {
+        "model": manifest.model.model_dump(),
+        "text": manifest.text.model_dump(include=_INHERITED),
+    }
+    for name, section in kept.items():
+        for key, value in section.items():
+            if key != "vocabulary" and sections.get(name, {}).get(key, value) != value:
+                raise BackchatError(
+                    f"{parent.name!r} has {name}.{key} = {value}, unlike the recipe; "
+                    "leave that key out, or train with --from none"
+                )
+    return {**kept, "data": {"vectors": None}}
+
+
+def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
+    counts, work = Counter[str](), partial(count_units, recipe.text, recipe.data)
+    for chunk in spread(work, dialogues, torch.get_num_threads()):
+        counts.update(chunk)
+    return counts
+
+
+def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -> "Vectors":
+    from training.data.vectors import learn_vectors, load_vectors
+
+    if source == "learn":
+        chunks = spread(partial(units_of, text), turns, torch.get_num_threads())
+        return learn_vectors([words for chunk in chunks for words in chunk], width)
+    # Path.expanduser raises on a mistyped `~vectors.bin`.
+    return load_vectors(Path(os.path.expanduser(source)))  # noqa: PTH111
+
+
+@torch.no_grad()
+def _embed(model: Seq2Seq, tokenizer: VocabularyTokenizer, vectors: "Vectors") -> int:
+    """Start the embeddings from the vectors; returns how many words have one."""
+    found, known = vectors.look_up(tokenizer.words)
+    if not found:
+        raise BackchatError(
+            "No word of the corpus has a vector; --set data.vectors=learn makes some"
+        )
+    chosen = torch.from_numpy(known)
+    directions = torch.nn.functional.normalize(chosen - chosen.mean(0), dim=1)
+    model.embedding.weight[[SPECIALS + place for place in found]] = (
+        directions * model.config.width**0.5 / model.embedding_scale
+    )
+    return len(found)
+
+
+def _listed(dropped: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.most_common()) or "none"
+
+
+class Planner:
+    def __init__(self, catalog: Catalog, blocklist: Blocklist, say: Callable[[str], None]) -> None:
+        self._catalog, self._blocklist, self._say = catalog, blocklist, say
+
+    def _from_scratch(
+        self, recipe: Recipe, corpus: Corpus, survey: Survey
+    ) -> tuple[Recipe, Seq2Seq, Tokenizer]:
+        if recipe.text.tokenizer == "subword":
+            pieces = SubwordTokenizer.train(survey.turns, recipe.text.vocabulary)
+            return recipe, Seq2Seq(recipe.model, len(pieces)), pieces
+        words = VocabularyTokenizer.train(_count_units(corpus.train, recipe), recipe.text)
+        if not words.words:
+            raise BackchatError(
+                "The recipe keeps no word of this corpus; lower text.min_count or use another"
+            )
+        if not recipe.data.vectors:
+            return recipe, Seq2Seq(recipe.model, len(words)), words
+        vectors = _word_vectors(recipe.data.vectors, survey.turns, recipe.text, recipe.model.width)
+        width = vectors.matrix.shape[1]
+        shape = {"width": width, "heads": math.gcd(width, recipe.model.heads)}
+        recipe = combine(recipe.model_dump(), {"model": shape})
+        model = Seq2Seq(recipe.model, len(words))
+        self._say(
+            f"{_embed(model, words, vectors):,} of {len(words.words):,} words start from a vector."
+        )
+        return recipe, model, words
+
+    def _encode(self, run: Run, corpus: Corpus, tokenizer: Tokenizer, recipe: Recipe) -> int:
+        encoder = Encoder(tokenizer, recipe.text, recipe.data, self._blocklist)
+        held = Encoder(tokenizer, recipe.text, recipe.data)
+        pairs = encoder.save(corpus.train, run.train)
+        valid = held.save(corpus.valid, run.valid)
+        left_out = _listed(encoder.dropped)
+        if not pairs:
+            raise BackchatError(
+                f"No pairs are left to train on (left out: {left_out}); "
+                "add more dialogues, or shorter ones"
+            )
+        if not valid:
+            raise BackchatError(
+                f"No pairs are left to validate on (left out: {_listed(held.dropped)}); "
+                "add more dialogues, or name others with --valid"
+            )
+        self._say(
+            f"{pairs:,} pairs to train on and {valid:,} to validate on (left out: {left_out})."
+        )
+        run.tokenizer.write_bytes(tokenizer.serialized)
+        return pairs
+
+    def plan(
+        self, run: Run, corpus: Corpus, sections: Sections, parent_name: str | None, gpu: bool
+    ) -> tuple[Recipe, Provenance]:
+        survey = Survey.of(corpus.train)
+        if not any(survey.turns):
+            raise BackchatError("There are no replies to learn from; add more dialogues")
+        parent_name = _choose_parent(parent_name, sections, survey.pairs, self._say)
+        parent = load(self._catalog, parent_name, torch.device("cpu")) if parent_name else None
+        inherited = _inherit(parent, sections) if parent else {}
+        recipe = combine(automatic(survey.pairs, gpu, bool(parent)), sections, inherited)
+        torch.manual_seed(recipe.train.seed)
+        if parent:
+            model, tokenizer = parent.model, parent.tokenizer
+            if unknown := survey.unknown_share(tokenizer):
+                self._say(
+                    f"{unknown:.1%} of the corpus's words are unknown to {parent_name!r}, and "
+                    "fine-tuning cannot add them; --from none makes a new vocabulary."
+                )
+        else:
+            recipe, model, tokenizer = self._from_scratch(recipe, corpus, survey)
+        provenance = Provenance(
+            model=recipe.model,
+            text=recipe.text.model_copy(update={"vocabulary": len(tokenizer)}),
+            languages=sorted(
+                survey.languages(tokenizer).union(parent.manifest.languages if parent else [])
+            ),
+            has_prior=recipe.data.blank_context > 0,
+            decode=recipe.publish.decode,
+            private=corpus.private or bool(parent and parent.manifest.private),
+            parent=parent_name,
+            sources=corpus.sources,
+            pairs=self._encode(run, corpus, tokenizer, recipe),
+        )
+        if not parent:
+            # Starting from the tokens' frequencies saves a short run many of its steps.
+            frequencies = unigram_log_p(Pairs.open(run.train), len(tokenizer))
+            model.output_bias.data = torch.from_numpy(frequencies).float()
+        run.write({"model": model.state_dict()})
+        return recipe, provenance

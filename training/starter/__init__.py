@@ -1,0 +1,1 @@
+"""The starter's data, and the command that rebuilds it."""
