@@ -22,6 +22,7 @@ from engine.model.seq2seq import Seq2Seq
 from engine.replies.decoding.options import Precision
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
+from engine.text.turns import TurnTokenizer
 from engine.text.vocabulary import VocabularyTokenizer
 
 _SCALE = ":scale"
@@ -53,6 +54,8 @@ class Checkpoint:
 
 
 def parse_tokenizer(serialized: bytes, config: TextConfig) -> Tokenizer:
+    if config.encoder_pieces:
+        return TurnTokenizer(serialized)
     if config.tokenizer == "subword":
         return SubwordTokenizer(serialized)
     return VocabularyTokenizer.parse(serialized, config)

@@ -8,7 +8,8 @@ from engine.model.config import ModelConfig, TextConfig
 from engine.replies.decoding.options import Method
 from engine.text.language import Language
 
-FORMAT = 1
+FORMAT = 2
+"""Version 2 adds the sentence encoder and the bank; version 1 is read as it is."""
 MANIFEST, WEIGHTS, TOKENIZER = "manifest.json", "weights.safetensors", "tokenizer.model"
 
 

@@ -6,6 +6,19 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Cell = Literal["gru", "lstm"]
 AttentionKind = Literal["none", "dot", "general", "concat", "bahdanau"]
+CARE_LABELS = ("ordinary", "crisis", "grief", "distress", "bait", "foreign", "new_subject")
+"""A sentence encoder's care head: one of the first six, and apart from those, yes or no."""
+
+
+class SentenceEncoderConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    vocabulary: int = Field(ge=4, le=1_000_000)
+    width: int = Field(ge=2, le=4096)
+    heads: int = Field(ge=1)
+    layers: int = Field(ge=1, le=48)
+    vector: int = Field(default=128, ge=2, le=4096, multiple_of=2)
+    """The length of the vectors that stand for a context and for a reply."""
 
 
 class ModelConfig(BaseModel):
@@ -17,13 +30,15 @@ class ModelConfig(BaseModel):
     attention: AttentionKind = "general"
     heads: int = Field(default=6, ge=1)
     width: int = Field(default=384, ge=2, le=4096)
-    encoder_layers: int = Field(default=1, ge=1, le=24)
+    encoder_layers: int = Field(default=1, ge=0, le=24)
     decoder_layers: int = Field(default=3, ge=1, le=24)
     tie_output: bool = True
     bridge: Literal["summed", "listed", "joined"] = "summed"
     """How a classic decoder's layers start: from the encoder's top layers, directions summed; from
     its final states in torch's order, as in the PyTorch tutorial; or from two directions of half
     the width, side by side, as in OpenNMT."""
+    sentence_encoder: SentenceEncoderConfig | None = None
+    """When given, the encoder's layers, if there are any, read its states and not embeddings."""
 
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
@@ -31,6 +46,8 @@ class ModelConfig(BaseModel):
             raise ValueError(f"width {self.width} must be even and divisible by {self.heads} heads")
         if self.layout == "residual" and self.attention in ("none", "bahdanau"):
             raise ValueError(f'attention "{self.attention}" needs layout = "classic"')
+        if not self.encoder_layers and not (self.sentence_encoder and self.layout == "residual"):
+            raise ValueError("encoder_layers must be at least 1")
         return self
 
 
@@ -40,6 +57,8 @@ class TextConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     tokenizer: Literal["subword", "word", "char"] = "subword"
+    encoder_pieces: bool = False
+    """Whether contexts are read in the pieces of a sentence encoder."""
     normalize: Literal["none", "ascii", "contractions"] = "none"
     vocabulary: int = Field(default=8000, ge=1, le=1_000_000)
     min_count: int = Field(default=1, ge=1)

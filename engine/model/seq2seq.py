@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from engine.model.classic import ClassicCore
 from engine.model.config import ModelConfig
 from engine.model.residual import ResidualCore
+from engine.model.sentence_encoder import SentenceEncoder, StateAdapter, recent_means
 from engine.model.state import State
 from engine.text.tokenizer import BOS, PAD
 
@@ -46,6 +47,10 @@ class Seq2Seq(nn.Module):
         self.core = (ResidualCore if config.layout == "residual" else ClassicCore)(config, dropout)
         self.output = None if config.tie_output else nn.Linear(config.width, vocabulary, bias=False)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary))
+        self.sentence_encoder = None
+        if sentences := config.sentence_encoder:
+            self.sentence_encoder = SentenceEncoder(sentences)
+            self.adapter = StateAdapter(sentences, config.width, dropout)
         self.head: Callable[[Tensor], Tensor] | None = None
         """A faster stand-in for the output layer, in a copy that only decodes."""
 
@@ -65,8 +70,13 @@ class Seq2Seq(nn.Module):
         embedded: Tensor = self.word_dropout(self.embedding(ids) * self.embedding_scale)
         return embedded
 
-    def encode(self, source: Tensor) -> State:
-        return self.core.encode(self._embed(source), source != PAD)
+    def encode(self, source: Tensor, states: Tensor | None = None) -> State:
+        """`states` are the sentence encoder's for this source, if they are at hand."""
+        if self.sentence_encoder is None:
+            return self.core.encode(self._embed(source), source != PAD)
+        states = self.sentence_encoder(source) if states is None else states
+        context = self.sentence_encoder.context_head(recent_means(source, states))
+        return self.core.encode(self.adapter(source, states, context), source != PAD)
 
     @property
     def output_weight(self) -> Tensor:

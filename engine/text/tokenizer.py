@@ -29,3 +29,6 @@ class Tokenizer(ABC):
         for turn in turns[-max_turns:]:
             ids += [*self.encode(turn), EOS]
         return ids[-max_tokens:] or list(NO_CONTEXT)
+
+    def decode_context(self, ids: Sequence[int]) -> str:
+        return self.decode(ids)

@@ -61,7 +61,7 @@ class Tape(TorchDispatchMode):
 
 
 class TapeRecorder:
-    """Stands in for `engine.backends.graphs.Recorder`. As in a shared pool, a replay spoils the others."""
+    """Stands in for `graphs.Recorder`. As in a shared pool, a replay spoils the others."""
 
     def __init__(self, device=None):
         self.latest = None

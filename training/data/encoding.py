@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -46,6 +46,15 @@ class Encoding:
             return "with a rare word"
         return "empty" if len(reply) == 1 else None
 
+    def _add_apart(self, encoded: Encoded, context: Sequence[str], reply: list[int]) -> None:
+        """Where a turn has other ids as context than as a reply, pairs cannot share tokens."""
+        read, limit = self.tokenizer.encode_context, self.text.context_tokens
+        source, start = read(context, self.text.context_turns, limit), len(encoded.tokens)
+        middle = start + len(source)
+        encoded.tokens.fromlist(source + reply)
+        last_turn = middle - len(read(context, 1, limit))
+        encoded.spans.extend([start, last_turn, middle, middle + len(reply)])
+
     def __call__(self, dialogues: Iterable[Dialogue]) -> Encoded:
         tokens, spans, dropped = encoded = Encoded(array("i"), array("q"), Counter())
         for dialogue in dialogues:
@@ -55,10 +64,13 @@ class Encoding:
                 if objection := self._objection(dialogue.turns[i], turns[i - 1], turns[i]):
                     dropped[objection] += 1
                     continue
+                if self.text.encoder_pieces:
+                    self._add_apart(encoded, dialogue.turns[:i], turns[i])
+                    continue
                 oldest = starts[i] - self.text.context_tokens
                 context = max(starts[max(0, i - self.text.context_turns)], oldest)
                 spans.extend([context, max(starts[i - 1], oldest), starts[i], starts[i + 1]])
-            if len(spans) > before:
+            if len(spans) > before and not self.text.encoder_pieces:
                 for turn in turns:
                     tokens.fromlist(turn)
         return encoded

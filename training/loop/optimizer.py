@@ -8,10 +8,9 @@ from collections import defaultdict
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from engine.model.seq2seq import Seq2Seq
 from training.loop import muon
 from training.recipes.config import TrainConfig
 
@@ -31,7 +30,7 @@ def _adam_state(weight: Tensor) -> dict[str, Tensor]:
 class Optimizer:
     """Adam, SGD, or Muon on the inner matrices with AdamW on the rest."""
 
-    def __init__(self, model: Seq2Seq, config: TrainConfig, dtype: torch.dtype) -> None:
+    def __init__(self, model: nn.Module, config: TrainConfig, dtype: torch.dtype) -> None:
         self._config, self._dtype = config, dtype
         named = [
             (name, weight) for name, weight in model.named_parameters() if weight.requires_grad
@@ -40,7 +39,7 @@ class Optimizer:
         self._inner: dict[tuple[float, torch.Size], list[Tensor]] = defaultdict(list)
         self._outer: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         for name, weight in named:
-            encodes = name.startswith(("embedding", "core.encoder"))
+            encodes = name.startswith(("embedding", "core.encoder", "layers"))
             ratio = 1.0 if encodes else config.decoder_rate_ratio
             matrix = weight.dim() == 2 and min(weight.shape) > 1
             if matrix and config.optimizer == "muon" and name.startswith("core."):
@@ -124,10 +123,10 @@ def _descend(weights: list[Tensor], steps: list[Tensor], shrinkage: Tensor | Non
 class WeightAverage:
     """A copy of the model that trails it, smoothing out the noise of the latest steps."""
 
-    def __init__(self, model: Seq2Seq, enabled: bool) -> None:
-        # When it is off, the copy has the model's own weights, and only its mode differs.
-        shared = {} if enabled else {id(weight): weight for weight in model.parameters()}
-        self.model = copy.deepcopy(model, shared).eval().to(model.device)
+    def __init__(self, model: nn.Module, enabled: bool) -> None:
+        # Frozen weights are shared; so are all, when it is off, and then only the mode differs.
+        shared = {id(w): w for w in model.parameters() if not (enabled and w.requires_grad)}
+        self.model = copy.deepcopy(model, shared).eval().to(next(model.parameters()).device)
         pairs = zip(self.model.parameters(), model.parameters(), strict=True)
         self._pairs = [(average, weight) for average, weight in pairs if average is not weight]
 

@@ -11,46 +11,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.model.seq2seq import Seq2Seq
-from engine.replies.decoding.choice import Draw
-from engine.replies.decoding.sampling import sample
-from engine.text.tokenizer import Tokenizer
-from training.data.pairs import Indexes, Pairs
+from training.data.pairs import Indexes
+from training.loop.objective import Objective
 from training.loop.process_group import ProcessGroup
 from training.loop.progress import Progress, Validation
 from training.loop.step import Stepper
-from training.recipes.config import Recipe
-from training.scoring.likelihood import HeldOut
+from training.recipes.config import TrainConfig
 
 _REPORT_SECONDS = 1.0
 _LOSS_STEPS = 20  # reading the loss waits for the GPU, so it is not read at every step
 _SAVE_SECONDS = 300.0
 _VALIDATION_SHARE = 0.1  # of a run that has a time limit, at most
 _SETBACKS, _SETBACK_FACTOR = 4, 0.3
-_SAMPLES = 3
 log = logging.getLogger(__name__)
 
 
 class Trainer:
     """Fits a model, and keeps the weights that validated best."""
 
-    def __init__(
-        self,
-        model: Seq2Seq,
-        tokenizer: Tokenizer,
-        pairs: Pairs,
-        valid: HeldOut,
-        recipe: Recipe,
-        team: ProcessGroup,
-    ) -> None:
-        self._model, self._tokenizer, self._pairs, self._valid = (
-            model.train(),
-            tokenizer,
-            pairs,
-            valid,
-        )
-        self._recipe, self._config, self._team = recipe, recipe.train, team
-        self._stepper = Stepper(model, pairs, recipe.train, team)
+    def __init__(self, objective: Objective[Any], config: TrainConfig, team: ProcessGroup) -> None:
+        self._objective, self._config, self._team = objective, config, team
+        self._model = model = objective.model.train()
+        self._stepper = Stepper(objective, config, team)
         self._optimizer, self._average = self._stepper.optimizer, self._stepper.average
         self._losses: list[Tensor] = []
         self.best_weights = copy.deepcopy(model.state_dict())
@@ -70,27 +52,24 @@ class Trainer:
         self._model.load_state_dict(state["model"])
         self._average.model.load_state_dict(state["average"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self._losses = [loss.to(self._model.device) for loss in state["losses"]]
+        self._losses = [loss.to(self._team.device) for loss in state["losses"]]
         self.best_weights = state["best"]
         self.progress = Progress.model_validate_json(state["progress"])
 
-    def _batches(self) -> Iterator[tuple[Pairs, Indexes]]:
-        progress, data = self.progress, self._recipe.data
+    def _batches(self) -> Iterator[Indexes]:
+        progress = self.progress
         while True:
             rng = np.random.default_rng([self._config.seed, progress.epoch])
-            pairs = self._pairs.with_less_context(rng, data.short_context, data.blank_context)
-            batches = pairs.shuffled_batches(
-                rng, self._config.batch, data.buckets, self._stepper.fixed_shapes
-            )
+            batches = self._objective.epoch(rng, self._config.batch, self._stepper.fixed_shapes)
             for batch in batches[progress.batches_of_epoch :]:
                 progress.batches_of_epoch += 1
-                yield pairs, batch
+                yield batch
             progress.epoch, progress.batches_of_epoch = progress.epoch + 1, 0
 
-    def _step(self, pairs: Pairs, batch: Indexes) -> None:
+    def _step(self, batch: Indexes) -> None:
         progress = self.progress
-        rate = progress.rate.at(self._config, progress.share, progress.pairs / len(pairs))
-        self._losses.append(self._stepper.take(pairs, batch, progress.steps, rate))
+        rate = progress.rate.at(self._config, progress.share, progress.pairs / len(self._objective))
+        self._losses.append(self._stepper.take(batch, progress.steps, rate))
         progress.steps += 1
         progress.pairs += len(batch)
 
@@ -99,7 +78,7 @@ class Trainer:
         self._losses.clear()
         progress.loss = sum(losses) / len(losses)
         # Half as much again as guessing at random costs; a loss that is no number fails too.
-        if not progress.loss < 1.5 * math.log(len(self._tokenizer)):
+        if not progress.loss < 1.5 * self._objective.chance_loss:
             self._step_back()
             return
         progress.loss_sum += sum(losses)
@@ -121,19 +100,9 @@ class Trainer:
                 "The loss diverged; going back to the best weights, at a rate of %.2g", rate
             )
 
-    @torch.no_grad()
-    def _samples(self) -> list[tuple[str, str]]:
-        model, pairs = self._average.model, self._valid.pairs
-        rows = np.arange(min(_SAMPLES, len(pairs)))
-        sources = pairs.tensors(rows)[0].tolist()
-        found = sample(model, sources, [Draw()] * len(rows), self._recipe.text.reply_tokens)
-        prompts = (pairs.tokens[pairs.last_turn[row] : pairs.reply[row]].tolist() for row in rows)
-        text = self._tokenizer.decode
-        return [(text(p), text(reply.tokens)) for p, (reply,) in zip(prompts, found, strict=True)]
-
     def _validate(self) -> None:
         progress, started = self.progress, time.monotonic()
-        scores = self._valid.score(self._average.model)
+        scores, samples = self._objective.validate(self._average.model)
         scores["perplexity"], seconds = self._team.largest(
             [scores["perplexity"], time.monotonic() - started]
         )
@@ -142,7 +111,7 @@ class Trainer:
             step=progress.steps,
             loss=progress.loss_sum / since,
             scores=scores,
-            samples=self._samples(),
+            samples=samples,
         )
         progress.validations.append(latest)
         progress.validation_seconds.append(seconds)
@@ -176,13 +145,13 @@ class Trainer:
         """Train to the recipe's end, or squeeze the whole schedule into `budget` seconds in all."""
         config, progress = self._config, self.progress
         steps = config.steps or math.ceil(
-            config.epochs * math.ceil(len(self._pairs) / config.batch)
+            config.epochs * math.ceil(len(self._objective) / config.batch)
         )
         origin, batches = time.monotonic() - progress.seconds, self._batches()
         reported = saved = progress.seconds
         stop = 0.0
         while not (progress.finished or stop):
-            self._step(*next(batches))
+            self._step(next(batches))
             progress.seconds, stop = self._team.largest([time.monotonic() - origin, interrupted()])
             self._keep_books(steps, budget)
             if progress.finished or progress.seconds - reported >= _REPORT_SECONDS:

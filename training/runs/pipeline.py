@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from engine.backends.device import is_out_of_memory
 from engine.checkpoints.catalog import Catalog
@@ -18,7 +19,10 @@ from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 from training.data.corpus import Corpus
 from training.data.pairs import Pairs
+from training.loop.objective import Objective
 from training.loop.process_group import ProcessGroup
+from training.loop.progress import Progress
+from training.loop.replying import Replying
 from training.loop.trainer import Trainer
 from training.recipes import Sections
 from training.runs.monitor import monitor
@@ -98,6 +102,34 @@ def _prepare(
     run.commit(Plan(recipe=recipe, provenance=provenance, request=job.request, budget=budget))
 
 
+def fit(
+    objective: Objective[Any],
+    run: Run,
+    plan: Plan,
+    saved: dict[str, Any],
+    team: ProcessGroup,
+    say: Callable[[str], None],
+) -> Progress:
+    """Train from the run's last save to its end, and leave the best weights in the model."""
+    objective.model.load_state_dict(saved["model"])
+    trainer = Trainer(objective, plan.recipe.train, team)
+    if "progress" in saved:
+        trainer.load_state_dict(saved)
+    progress = trainer.progress
+    with _interruption() as interrupted:
+        if not team.leads:
+            trainer.run(plan.budget, lambda _: None, lambda: None, interrupted)
+            return progress
+        say(
+            f"Training on {team.device}"
+            + (f", from step {progress.steps:,}." if progress.steps else ".")
+        )
+        with monitor(run, progress) as report:
+            trainer.run(plan.budget, report, lambda: run.save(trainer.state_dict()), interrupted)
+    objective.model.load_state_dict(trainer.best_weights)
+    return progress
+
+
 def _fit(
     run: Run, catalog: Catalog, team: ProcessGroup, say: Callable[[str], None]
 ) -> Manifest | None:
@@ -105,24 +137,12 @@ def _fit(
     recipe, config = plan.recipe, plan.recipe.train
     tokenizer = parse_tokenizer(run.tokenizer.read_bytes(), recipe.text)
     model = Seq2Seq(recipe.model, len(tokenizer), config.dropout, config.word_dropout)
-    model.load_state_dict(saved["model"])
-    model.embedding.requires_grad_(not config.freeze_vectors)
     pairs = Pairs.open(run.train)
     valid = HeldOut(Pairs.open(run.valid).sample(_VALID_PAIRS), tokenizer, recipe.data.buckets)
-    trainer = Trainer(model.to(team.device), tokenizer, pairs, valid, recipe, team)
-    if "progress" in saved:
-        trainer.load_state_dict(saved)
-    progress = trainer.progress
-    with _interruption() as interrupted:
-        if not team.leads:
-            trainer.run(plan.budget, lambda _: None, lambda: None, interrupted)
-            return None
-        say(
-            f"Training on {team.device}"
-            + (f", from step {progress.steps:,}." if progress.steps else ".")
-        )
-        with monitor(run, progress) as report:
-            trainer.run(plan.budget, report, lambda: run.save(trainer.state_dict()), interrupted)
+    objective = Replying(model.to(team.device), tokenizer, pairs, valid, recipe)
+    progress = fit(objective, run, plan, saved, team, say)
+    if not team.leads:
+        return None
     if not progress.finished:
         raise BackchatError(
             f"Stopped at {progress.share:.0%}; go on: backchat train --name {run.name} --resume"
@@ -133,7 +153,6 @@ def _fit(
         raise BackchatError("Training diverged before it learned anything; lower train.rate")
     if best.perplexity >= unigram:
         say("It predicts no better than counting words does; train for longer, or on more pairs.")
-    model.load_state_dict(trainer.best_weights)
     done = {
         "steps": progress.steps,
         "pairs_seen": progress.pairs,

@@ -35,7 +35,7 @@ from training.scoring.likelihood import unigram_log_p
 if TYPE_CHECKING:
     from training.data.vectors import Vectors
 
-_INHERITED = {"tokenizer", "normalize", "vocabulary", "min_count", "max_count"}
+_INHERITED = {"tokenizer", "encoder_pieces", "normalize", "vocabulary", "min_count", "max_count"}
 
 
 def _choose_parent(
@@ -114,6 +114,11 @@ class Planner:
     def _from_scratch(
         self, recipe: Recipe, corpus: Corpus, survey: Survey
     ) -> tuple[Recipe, Seq2Seq, Tokenizer]:
+        if recipe.model.sentence_encoder or recipe.text.encoder_pieces:
+            raise BackchatError(
+                "A sentence encoder cannot be trained from scratch; leave it out of the recipe, "
+                "or train with --from starter"
+            )
         if recipe.text.tokenizer == "subword":
             pieces = SubwordTokenizer.train(survey.turns, recipe.text.vocabulary)
             return recipe, Seq2Seq(recipe.model, len(pieces)), pieces

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +64,8 @@ def write_report(
     row = np.abs(valid.end - valid.context - _READABLE_TOKENS).argmin()
     source, target = valid.tensors(np.array([row]))
 
-    def labels(ids: Tensor) -> list[str]:
-        return ["⏎" if i == EOS else tokenizer.decode([i]) or "?" for i in ids[0].tolist()]
+    def labels(ids: Tensor, decode: Callable[[list[int]], str]) -> list[str]:
+        return ["⏎" if i == EOS else decode([i]) or "?" for i in ids[0].tolist()]
 
     path = run.folder / "report.html"
     try:
@@ -73,8 +74,12 @@ def write_report(
             progress=progress,
             scores=describe(progress.best.scores),
             curves=_curves(progress),
-            source=labels(source),
-            rows=list(zip(labels(target), alignment(model, source, target), strict=False)),
+            source=labels(source, tokenizer.decode_context),
+            rows=list(
+                zip(
+                    labels(target, tokenizer.decode), alignment(model, source, target), strict=False
+                )
+            ),
         )
         path.write_text(page, "utf-8")
     except (ImportError, OSError) as error:
