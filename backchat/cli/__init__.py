@@ -10,7 +10,8 @@ import typer
 
 from backchat.cli.evaluate import eval_
 from backchat.cli.extras import missing_extra
-from backchat.cli.models import Model, default_model, models, start
+from backchat.cli.models import models
+from backchat.cli.options import Model, default_model, start
 from backchat.cli.prepare import prepare
 from backchat.cli.reply import reply
 from backchat.cli.train import train

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.models import AsJson, Decode, Device, options_with, start
+from backchat.cli.options import AsJson, Decode, Device, options_with, start
 
 
 def eval_(

@@ -1,74 +1,29 @@
-"""`backchat models`, and what all commands share. Heavy libraries load only inside the commands."""
+"""`backchat models`."""
 
 import json
 import shutil
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from backchat.cli.options import AsJson, default_model, start, with_switchboard
 from engine.errors import BackchatError
 
 if TYPE_CHECKING:
     from engine.checkpoints.catalog import Catalog
-    from engine.queue.switch import Finding, Switchboard
-    from engine.replies.decoding.options import Method, Options
     from engine.settings import Settings
 
-T = TypeVar("T")
 Name = Annotated[str, Argument(help="A checkpoint's name.")]
-Model = Annotated[str | None, Option(help="A checkpoint's name, in place of the default one.")]
-Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
-Decode = Annotated[
-    Literal["greedy", "beam", "sample", "rank"] | None, Option(help="How to decode.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 models = typer.Typer(help="List, inspect, choose and remove checkpoints.", no_args_is_help=True)
-
-
-def start(quiet: bool = False) -> "Settings":
-    """Every command's first step."""
-    from engine.monitoring.logs import set_up_logging
-    from engine.settings import load_settings
-
-    settings = load_settings()
-    set_up_logging(settings, quiet)
-    return settings
-
-
-def options_with(settings: "Settings", decode: "Method | None") -> "Options":
-    return settings.options.model_copy(update={"decode": decode or settings.decode})
 
 
 def _catalog(settings: "Settings") -> "Catalog":
     from engine.checkpoints.catalog import Catalog
 
     return Catalog(settings.models)
-
-
-def _with_switchboard(settings: "Settings", call: Callable[["Switchboard"], Awaitable[T]]) -> T:
-    import asyncio
-
-    from engine.queue.store import open_store
-    from engine.queue.switch import Switchboard
-
-    async def probe_locally(name: str) -> "Finding":
-        from engine.worker.model_cache import ModelCache
-
-        return await ModelCache(settings).probe(name)
-
-    async def run() -> T:
-        async with open_store(settings) as store:
-            return await call(Switchboard(store, probe_locally))
-
-    return asyncio.run(run())
-
-
-def default_model(settings: "Settings") -> str:
-    return _with_switchboard(settings, lambda switchboard: switchboard.default()).name
 
 
 @models.command("list")
@@ -106,7 +61,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
 @models.command()
 def use(name: Name) -> None:
     """Make a checkpoint the default, once every running worker has loaded it."""
-    _with_switchboard(start(), lambda switchboard: switchboard.set_default(name))
+    with_switchboard(start(), lambda switchboard: switchboard.set_default(name))
     typer.echo(f"The default is now {name}.")
 
 
@@ -115,7 +70,7 @@ def allow(name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows
     """Let a private checkpoint serve one chat."""
     settings = start()
     sha256 = _catalog(settings).manifest(name).weights_sha256
-    _with_switchboard(settings, lambda switchboard: switchboard.allow(name, sha256, chat))
+    with_switchboard(settings, lambda switchboard: switchboard.allow(name, sha256, chat))
     typer.echo(f"An admin can now send /model {name} in {chat}.")
 
 
@@ -139,7 +94,7 @@ def remove(name: Name) -> None:
 
     settings = start()
     catalog, run = _catalog(settings), run_folder(settings.home, name)
-    _with_switchboard(settings, lambda switchboard: switchboard.check_unused(name))
+    with_switchboard(settings, lambda switchboard: switchboard.check_unused(name))
     if catalog.folder(name).exists() or not run.exists():
         catalog.remove(name)
     with hold(settings.home, name):

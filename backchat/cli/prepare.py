@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.models import AsJson
+from backchat.cli.options import AsJson
 
 
 def prepare(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from backchat.cli.models import Decode, Device, Model, default_model, options_with, start
+from backchat.cli.options import Decode, Device, Model, default_model, options_with, start
 
 if TYPE_CHECKING:
     from engine.replies.book.answer_book import AnswerBook

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.cores import wait_politely
-from backchat.cli.minutes import Minutes, seconds_allowed
-from backchat.cli.models import Device, start
+from backchat.cli.options import Device, Minutes, limit_thread_spinning, seconds_allowed, start
 from engine.errors import BackchatError
 
 if TYPE_CHECKING:
@@ -48,7 +46,7 @@ def train(
     seconds = seconds_allowed(minutes)
     deadline = time.monotonic() + max(seconds - _CLOSING_SECONDS, 0.8 * seconds)
     settings = start()
-    wait_politely()
+    limit_thread_spinning()
     from training.recipes import combine, read_recipe
     from training.recipes.automatic import automatic
 

@@ -7,9 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.cores import wait_politely
-from backchat.cli.minutes import Minutes, seconds_allowed
-from backchat.cli.models import Device, start
+from backchat.cli.options import Device, Minutes, limit_thread_spinning, seconds_allowed, start
 from engine.errors import BackchatError
 
 _FOLDER = "writers"
@@ -34,7 +32,7 @@ def train(
     """Train an LSTM to predict each next word's vector in a novel."""
     deadline = time.monotonic() + seconds_allowed(minutes) - _SCORING_SECONDS
     settings = start()
-    wait_politely()
+    limit_thread_spinning()
     from engine.backends.device import keep_freed_memory, pick_device
     from training.data.readers import prose
     from training.data.vectors import load_vectors

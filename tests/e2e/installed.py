@@ -34,17 +34,10 @@ def found(environment, module):
 
 
 def test_the_wheel_holds_every_file_of_the_packages(use):
-    site = Path(found("all", "backchat")).resolve().parent
+    site = Path(found("all", "backchat")).resolve().parents[1]
     assert site.is_relative_to(INSTALLED)
-    listing = [
-        "git",
-        "--git-dir",
-        INSTALLED / "source.git",
-        "ls-files",
-        "bots",
-        "engine",
-        "training",
-    ]
+    packages = ["backchat", "bots", "engine", "training"]
+    listing = ["git", "--git-dir", INSTALLED / "source.git", "ls-files", *packages]
     files = subprocess.check_output(listing, text=True).splitlines()
     assert [file for file in files if not (site / file).exists()] == []
 

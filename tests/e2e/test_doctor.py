@@ -78,7 +78,7 @@ async def test_a_damaged_default_fails(platforms, catalog):
 
 def test_without_torch_it_judges_redis_and_sets_its_exit_status(redis_server, monkeypatch):
     def doctor():
-        code = "import sys, backchat; sys.modules['torch'] = None; backchat.main()"
+        code = "import sys; sys.modules['torch'] = None; from backchat.cli import main; main()"
         return subprocess.run(
             [sys.executable, "-c", code, "doctor"], capture_output=True, text=True
         )

@@ -90,7 +90,8 @@ def test_reply_answers_each_line_as_it_comes_and_locates_a_broken_one(catalog):
 )
 def test_commands_load_only_what_they_need(arguments, unwanted):
     code = (
-        "import atexit, sys, backchat as b; atexit.register(lambda: print(*sys.modules)); b.main()"
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+        "from backchat.cli import main; main()"
     )
     result = subprocess.run(
         [sys.executable, "-c", code, *arguments],

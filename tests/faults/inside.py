@@ -16,7 +16,7 @@ from contextlib import contextmanager
 
 from redis.asyncio import Redis
 
-import backchat
+import backchat.cli
 import engine.queue.store.redis
 import engine.worker.loop
 from bots.discord.adapter import Discord
@@ -111,4 +111,4 @@ def main(arguments, env, log, gauges, model_seconds, fenced):
         _remove_fence()
     threading.Thread(target=_watch_memory_and_parent, args=[gauges], daemon=True).start()
     sys.argv = ["backchat", *arguments]
-    backchat.main()
+    backchat.cli.main()

@@ -5,7 +5,7 @@ import pytest
 from tests.faults import checker, loads
 from tests.faults.storm import STALE, storm
 
-pytestmark = [pytest.mark.usefixtures("catalog"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.usefixtures("catalog"), pytest.mark.slow, pytest.mark.timeout(600)]
 SHORT = {"messages": 500, "chats": 48, "rate": 60, "gap": 0.3, "silence": 1}
 BLOWS = ["killed", "restarted with SIGTERM", "paused briefly", "paused past the takeover time"]
 

@@ -13,7 +13,7 @@ ABSENT = "aiohttp bm25s discord gensim ijson jieba matplotlib pysubs2 telegram t
 
 def bare(*arguments):
     hide = f"import sys; sys.modules.update(dict.fromkeys({ABSENT.split()}))"
-    command = [sys.executable, "-c", f"{hide}; import backchat; backchat.main()", *arguments]
+    command = [sys.executable, "-c", f"{hide}; from backchat.cli import main; main()", *arguments]
     result = subprocess.run(command, input='["你好"]', capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     return result

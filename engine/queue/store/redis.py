@@ -27,7 +27,6 @@ _SCRIPTS = ("redis.lua", "redis_state.lua", "redis_queue.lua", "redis_upkeep.lua
 _DISPATCH = b"return finish(operations[ARGV[1]]())"
 _REFUSED_FOR_NOW = re.compile(r"(^| -)(BUSY|MISCONF|OOM|READONLY) ")
 _SOCKET_SECONDS = 5.0
-_LONGEST_WAIT = 2.0  # the socket's time limit applies to blocking reads too
 
 
 def _is_outage(error: Exception) -> bool:
@@ -213,7 +212,8 @@ class RedisStore(Store):
         return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
 
     async def wait(self, bell: str, seconds: float) -> None:
-        seconds = min(max(seconds, 0.01), _LONGEST_WAIT)  # to BLPOP, zero means for ever
+        # To BLPOP, zero means for ever; and the socket's time limit applies to it too.
+        seconds = min(max(seconds, 0.01), 0.4 * _SOCKET_SECONDS)
         await self._outlast(lambda: self._redis.blpop([f"backchat:bell:{bell}"], seconds))
 
     async def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:

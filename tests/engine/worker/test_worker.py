@@ -302,9 +302,10 @@ async def test_stopping_answers_the_bursts_that_were_being_waited_on(store, sett
     assert [reply.text for reply in await store.outbox("telegram:1", [], 9)] == ["Ahoy red"]
 
 
-async def test_a_worker_that_was_idle_on_redis_still_answers(settings, redis_server):
+async def test_a_worker_that_was_idle_on_redis_still_answers(settings, redis_server, monkeypatch):
+    monkeypatch.setattr("engine.queue.store.redis._SOCKET_SECONDS", 1)
     async with open_store(Settings(redis_url=redis_server.url)) as store, working(store, settings):
-        await asyncio.sleep(12)  # twice the time limit of the client's socket, and more
+        await asyncio.sleep(2.4)  # twice the time limit of the client's socket, and more
         assert await ask(store, 1, "Say red") == "Ahoy red"
 
 

@@ -50,7 +50,7 @@ def test_a_process_that_dies_gives_one_line():
 
 def test_no_process_outlives_a_parent_that_is_killed():
     script = (
-        "import itertools, time; from training import spread; spread._ALONE_SECONDS = 0\n"
+        "import itertools, time; from training.data import spread; spread._ALONE_SECONDS = 0\n"
         "for _ in spread.spread(sum, itertools.count(), 2): print(flush=True); time.sleep(99)"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

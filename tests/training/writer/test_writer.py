@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from training.cli import app
 from typer.testing import CliRunner
 
+from backchat.cli import app
 from engine.errors import BackchatError
 from engine.settings import load_settings
 from training.data.vectors import Vectors

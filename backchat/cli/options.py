@@ -1,0 +1,76 @@
+"""The options and first steps that several commands share."""
+
+import math
+import os
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+from typer import Option
+
+from engine.errors import BackchatError
+
+if TYPE_CHECKING:
+    from engine.queue.switch import Finding, Switchboard
+    from engine.replies.decoding.options import Method, Options
+    from engine.settings import Settings
+
+T = TypeVar("T")
+Model = Annotated[str | None, Option(help="A checkpoint's name, in place of the default one.")]
+Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
+Decode = Annotated[
+    Literal["greedy", "beam", "sample", "rank"] | None, Option(help="How to decode.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
+
+
+def start(quiet: bool = False) -> "Settings":
+    """Every command's first step."""
+    from engine.monitoring.logs import set_up_logging
+    from engine.settings import load_settings
+
+    settings = load_settings()
+    set_up_logging(settings, quiet)
+    return settings
+
+
+def options_with(settings: "Settings", decode: "Method | None") -> "Options":
+    return settings.options.model_copy(update={"decode": decode or settings.decode})
+
+
+def seconds_allowed(minutes: float | None) -> float:
+    if minutes is not None and not minutes > 0:
+        raise BackchatError("--minutes must be more than 0")
+    return 60 * (minutes or math.inf)
+
+
+def limit_thread_spinning() -> None:
+    """Call before torch is imported, so that a long run shares a small machine with the bot.
+
+    OpenMP threads spin while they wait for each other, on the core that the late one needs. With
+    many cores one is usually free, and waking sleeping threads would cost more.
+    """
+    if (os.cpu_count() or 1) <= 4 and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
+def with_switchboard(settings: "Settings", call: Callable[["Switchboard"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from engine.queue.store import open_store
+    from engine.queue.switch import Switchboard
+
+    async def probe_locally(name: str) -> "Finding":
+        from engine.worker.model_cache import ModelCache
+
+        return await ModelCache(settings).probe(name)
+
+    async def run() -> T:
+        async with open_store(settings) as store:
+            return await call(Switchboard(store, probe_locally))
+
+    return asyncio.run(run())
+
+
+def default_model(settings: "Settings") -> str:
+    return with_switchboard(settings, lambda switchboard: switchboard.default()).name
