@@ -61,7 +61,7 @@ class Talkers:
 
 
 async def _one_at_a_time(worker: Worker, dialogues: list[Dialogue]) -> None:
-    checkpoint, options, times = await worker.shelf.get(ModelRef()), Settings().options, []
+    checkpoint, options, times = await worker.models.get(ModelRef()), Settings().options, []
     for seed, dialogue in enumerate(dialogues[:200]):
         request = Request(dialogue.turns[: 1 + 2 * (seed % 2)], options, seed)
         started = time.perf_counter()
@@ -77,9 +77,9 @@ async def _measure(rig: Rig, dialogues: list[Dialogue], messages: int | None) ->
     async with open_store(settings) as store, asyncio.TaskGroup() as parts:
         started, worker = time.perf_counter(), Worker(store, settings)
         await worker.start()
-        print(f"Ready on {worker.shelf.device} in {time.perf_counter() - started:.1f} s")
+        print(f"Ready on {worker.models.device} in {time.perf_counter() - started:.1f} s")
         await _one_at_a_time(worker, dialogues)
-        batch = worker.shelf.batch_size
+        batch = worker.models.batch_size
         lines = itertools.cycle(turn for dialogue in dialogues for turn in dialogue.turns)
         talkers = Talkers(store, lines, 4 * batch)
         parts.create_task(worker.run(stop))
@@ -88,7 +88,7 @@ async def _measure(rig: Rig, dialogues: list[Dialogue], messages: int | None) ->
             rate = await talkers.rate((messages or 40 * batch) // 4)
             memory = rig.resident_mb("driver")
             print(f"Busy: {rate:,.0f} replies/s; {memory:.0f} MB after {len(talkers.heard):,}")
-        catalog = worker.shelf.catalog
+        catalog = worker.models.catalog
         shutil.copytree(catalog.folder(STARTER), catalog.folder("other"))
         started, first = time.perf_counter(), len(talkers.heard) - 1
         await Switchboard(store).set_default("other")

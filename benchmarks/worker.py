@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from benchmarks.queue.echo import started_worker
 from benchmarks.queue.rig import open_rig
-from engine.checkpoints.checkpoint import Checkpoint
+from engine.backends.loaded import LoadedModel
 from engine.queue import policy
 from engine.queue.messages import ChatKey, Message
 from engine.queue.store import open_store
@@ -37,7 +37,7 @@ async def _everyone_writes(store: Store, chats: int, turn: int) -> None:
 async def _measure(settings: Settings, seconds: float) -> str:
     chats, busy = 4 * settings.batch_size, []
 
-    def model(checkpoint: Checkpoint, requests: Sequence[Request]) -> list[Answer]:
+    def model(loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         time.sleep(seconds)
         busy.append(seconds)
         return [Answer(_TEXT, "model") for _ in requests]

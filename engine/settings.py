@@ -19,7 +19,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from engine.env_file import read_env_file
 from engine.errors import BackchatError, first_problem
-from engine.replies.decoding.options import Options, Precision
+from engine.model.config import DecodeOptions, Precision
 
 PREFIX = "BACKCHAT_"
 _GPU_BATCH_SIZE = 256
@@ -32,7 +32,7 @@ LISTABLE = re.compile(r"(telegram|discord):([0-9]+:)?-?[0-9]+|discord:(role|serv
 """What an allow or block list can name: a person, a chat, a role or a server."""
 
 
-class Settings(BaseSettings, Options):
+class Settings(BaseSettings, DecodeOptions):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
 
     home: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("backchat"))
@@ -171,8 +171,8 @@ class Settings(BaseSettings, Options):
         return value
 
     @property
-    def options(self) -> Options:
-        return Options(**{name: getattr(self, name) for name in Options.model_fields})
+    def options(self) -> DecodeOptions:
+        return DecodeOptions(**{name: getattr(self, name) for name in DecodeOptions.model_fields})
 
     @property
     def models(self) -> Path:

@@ -92,6 +92,8 @@ def catalog(home, trained):
 def starter(tmp_path_factory):
     import torch
 
+    from engine.backends.loaded import LoadedModel
     from engine.checkpoints.checkpoint import load
 
-    return load(Catalog(tmp_path_factory.mktemp("empty")), "starter", torch.device("cpu"))
+    catalog = Catalog(tmp_path_factory.mktemp("empty"))
+    return LoadedModel.of(load(catalog, "starter", torch.device("cpu")))

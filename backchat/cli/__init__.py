@@ -87,7 +87,7 @@ def _serve(
                 monitor.parts["worker"] = worker.state
                 parts.append(worker.run(stop))
                 if not platforms:
-                    log.info("The worker is ready on %s", worker.shelf.device)
+                    log.info("The worker is ready on %s", worker.models.device)
             gc.freeze()  # a full collection of torch's objects would stall every chat
             switchboard = Switchboard(store, terminal=terminal)
             parts += [serve(p, store, switchboard, settings, stop) for p in platforms.values()]

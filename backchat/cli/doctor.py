@@ -42,9 +42,9 @@ async def _checkpoints(settings: Settings) -> Diagnosis:
             models = [await switchboard.default(), *(await switchboard.pins()).values()]
     except BackchatError:  # which the store's own check reports
         models = [ModelRef()]
-    shelf = ModelCache(settings)
+    cache = ModelCache(settings)
     for model in dict.fromkeys(models):
-        await shelf.get(model)
+        await cache.get(model)
     names = ", ".join(dict.fromkeys(model.name for model in models))
     return Diagnosis("ok", f"Loaded and got an answer from {names}")
 

@@ -29,8 +29,8 @@ def eval_(
     from training.scoring.display import show_reports
     from training.scoring.evaluate import evaluate
 
-    shelf = ModelCache(settings, device)
-    checkpoints = [shelf.load(name) for name in (model, against) if name is not None]
+    models = ModelCache(settings, device)
+    checkpoints = [models.load(name) for name in (model, against) if name is not None]
     dialogues, responder = read_dialogues(file), Responder(Blocklist.load(settings.blocklist))
     options = options_with(settings, decode)
     reports = [evaluate(c, dialogues, responder, options, prompts, openings) for c in checkpoints]

@@ -10,8 +10,8 @@ from typer import Option
 from engine.errors import BackchatError
 
 if TYPE_CHECKING:
+    from engine.model.config import DecodeOptions, Method
     from engine.queue.switch import Finding, Switchboard
-    from engine.replies.decoding.options import Method, Options
     from engine.settings import Settings
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def start(quiet: bool = False) -> "Settings":
     return settings
 
 
-def options_with(settings: "Settings", decode: "Method | None") -> "Options":
+def options_with(settings: "Settings", decode: "Method | None") -> "DecodeOptions":
     return settings.options.model_copy(update={"decode": decode or settings.decode})
 
 

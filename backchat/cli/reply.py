@@ -1,7 +1,6 @@
 """`backchat reply`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -42,20 +41,20 @@ def reply(
     from training.data.dialogues import parse_dialogues
 
     name = default_model(settings) if model is None else model
-    shelf = ModelCache(settings, device)
-    checkpoint = shelf.load(name)
-    if seed is not None and shelf.device.type == "cuda":
+    models = ModelCache(settings, device)
+    loaded = models.load(name)
+    if seed is not None and models.device.type == "cuda":
         # In float16 a reply may depend on its batch, and batches depend on when lines arrive.
-        checkpoint = replace(checkpoint, precision="float32")
+        loaded = loaded.of(loaded.checkpoint, "float32")
     guarded = (
         None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
     )
 
     def respond(requests: Sequence[Request]) -> list[str]:
         if guarded is None:
-            return bare_replies(checkpoint, requests)
-        return [answer.text for answer in guarded.respond(checkpoint, requests)]
+            return bare_replies(loaded, requests)
+        return [answer.text for answer in guarded.respond(loaded, requests)]
 
-    batches = ready_batches(parse_dialogues(standard_input(), "Standard input"), shelf.batch_size)
+    batches = ready_batches(parse_dialogues(standard_input(), "Standard input"), models.batch_size)
     for lines in reply_lines(batches, respond, options_with(settings, decode), seed):
         typer.echo(lines)

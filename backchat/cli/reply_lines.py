@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from engine.replies.decoding.options import Options
+from engine.model.config import DecodeOptions
 from engine.replies.responder import Request
 from training.data.dialogues import Dialogue
 
@@ -41,7 +41,7 @@ def ready_batches(dialogues: Iterable[Dialogue], size: int) -> Iterator[list[Dia
 def reply_lines(
     batches: Iterable[list[Dialogue]],
     respond: Callable[[Sequence[Request]], list[str]],
-    options: Options,
+    options: DecodeOptions,
     seed: int | None,
 ) -> Iterator[str]:
     done = 0

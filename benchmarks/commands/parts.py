@@ -10,7 +10,7 @@ from typing import get_args
 from benchmarks.commands import inputs
 from benchmarks.commands.bench import Bench
 from engine.checkpoints.runs import running
-from engine.replies.decoding.options import Method
+from engine.model.config import Method
 from training.recipes import SHIPPED
 
 _PATIENCE_SECONDS = 120

@@ -8,11 +8,12 @@ import torch
 
 from benchmarks.peers.job import CHECKPOINT, CLIP, DROPOUT, RATE, Decode, Ids, Job, Setting, Tick
 from engine.backends.device import keep_freed_memory, pick_device
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.model.seq2seq import Seq2Seq
-from engine.replies.decoding.choice import Draw
 from engine.replies.decoding.decoder import propose
+from engine.replies.decoding.sampling import Draw
 from training.data.pairs import Indexes, Pairs
 from training.loop.process_group import ProcessGroup
 from training.loop.trainer import Trainer
@@ -71,11 +72,11 @@ def train(job: Job, setting: Setting, tick: Tick) -> None:
 
 
 def decoder(job: Job, setting: Setting) -> Decode:
-    checkpoint = _start(job)
+    model = LoadedModel.of(_start(job))
     greedy = Draw()
 
     def decode(sources: list[Ids]) -> list[Ids]:
-        found = propose(checkpoint, "greedy", [(source, greedy) for source in sources])
+        found = propose(model, "greedy", [(source, greedy) for source in sources])
         return [list(reply.tokens) for (reply,) in found]
 
     return decode

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from benchmarks.peers.job import CLIP, DROPOUT, RATE, REPLY_TOKENS, Decode, Ids, Job, Setting, Tick
-from engine.model.seq2seq import pad
+from engine.model.layers import pad
 from engine.text.tokenizer import BOS, PAD
 
 

@@ -12,11 +12,13 @@ import torch
 
 from benchmarks.peers import ours
 from benchmarks.peers.job import CHECKPOINT, PAIRS, REPLY_TOKENS, Ids, Job
+from engine.backends.base import TorchBackend
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load, publish
 from engine.checkpoints.manifest import TOKENIZER, Provenance
 from engine.errors import BackchatError
-from engine.model.seq2seq import Seq2Seq, pad
+from engine.model.layers import pad
+from engine.model.seq2seq import Seq2Seq
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import BOS, EOS, SPECIALS
 from training.data.dialogues import read_dialogues
@@ -72,7 +74,7 @@ def float32_replies(job: Job) -> list[Ids]:
     source = pad([source for batch in job.sources() for source in batch])
     token, state = torch.full((len(source), 1), BOS), model.encode(source)
     for _ in range(REPLY_TOKENS):
-        logits, state = model.step(token, state)
+        logits, state = TorchBackend(model).step(token, state)
         token = logits.argmax(-1, keepdim=True)
         replies.append(token)
     return torch.cat(replies, 1).tolist()

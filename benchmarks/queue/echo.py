@@ -4,7 +4,7 @@ import asyncio
 import gc
 from collections.abc import Sequence
 
-from engine.checkpoints.checkpoint import Checkpoint
+from engine.backends.loaded import LoadedModel
 from engine.lifecycle import stop_signal
 from engine.queue.store import open_store
 from engine.queue.store.base import Store
@@ -13,7 +13,7 @@ from engine.settings import Settings
 from engine.worker.loop import Worker
 
 
-def _echo(checkpoint: Checkpoint, requests: Sequence[Request]) -> list[Answer]:
+def _echo(loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
     return [Answer(request.turns[-1], "model") for request in requests]
 
 

@@ -16,20 +16,22 @@ from statistics import fmean
 import torch
 import typer
 
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
-from engine.replies.decoding.options import Options
+from engine.model.config import DecodeOptions
 from engine.replies.responder import Request, Responder
 from engine.settings import load_settings
 from engine.text.blocklist import Blocklist
 
 app = typer.Typer()
-METHODS = {"default": Options(), "greedy": Options(decode="greedy")}
+METHODS = {"default": DecodeOptions(), "greedy": DecodeOptions(decode="greedy")}
 
 
 def exchanges(model: str) -> dict[tuple[str, str], list[tuple[str, str]]]:
     """Each language's and method's (prompt, reply) pairs, under the guards but with no book."""
     checkpoint = load(Catalog(load_settings().models), model, torch.device("cpu"))
+    loaded = LoadedModel.of(checkpoint)
     responder, found = Responder(Blocklist.load()), {}
     for language in ("en", "zh"):
         prompts = (
@@ -37,7 +39,7 @@ def exchanges(model: str) -> dict[tuple[str, str], list[tuple[str, str]]]:
         )
         for method, options in METHODS.items():
             requests = [Request([prompt], options, seed) for seed, prompt in enumerate(prompts)]
-            replies = [answer.text for answer in responder.respond(checkpoint, requests)]
+            replies = [answer.text for answer in responder.respond(loaded, requests)]
             found[language, method] = list(zip(prompts, replies, strict=True))
     return found
 

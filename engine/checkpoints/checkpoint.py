@@ -4,22 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from engine.backends.graphs import Graphs
-from engine.backends.int8 import round_rows
-from engine.backends.precision import fastest, for_decoding
 from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
 from engine.errors import CheckpointError
 from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
-from engine.replies.decoding.options import Precision
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
 from engine.text.turns import TurnTokenizer
@@ -35,18 +30,6 @@ class Checkpoint:
     manifest: Manifest
     model: Seq2Seq
     tokenizer: Tokenizer
-    precision: Precision = "auto"
-
-    @cached_property
-    def fast_model(self) -> Seq2Seq:
-        """The one that decodes."""
-        # A model from the tutorial must go on saying exactly what it said there.
-        exact = self.precision == "float32" or self.manifest.model.bridge == "listed"
-        return for_decoding(self.model, torch.float32 if exact else fastest(self.model.device))
-
-    @cached_property
-    def graphs(self) -> Graphs:
-        return Graphs(self.model.device)
 
     def source(self, turns: Sequence[str]) -> list[int]:
         text = self.manifest.text
@@ -64,6 +47,12 @@ def parse_tokenizer(serialized: bytes, config: TextConfig) -> Tokenizer:
 def storable(model: torch.nn.Module) -> dict[str, Tensor]:
     """Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses."""
     return {key: value.cpu().clone() for key, value in model.state_dict().items()}
+
+
+def round_rows(weight: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+    """A matrix as integers within ±`steps`, and each row's scale, [rows, 1]."""
+    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / steps
+    return (weight / scale).round().to(torch.int8), scale
 
 
 def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -130,9 +119,7 @@ def _read_verified(catalog: Catalog, name: str, file: str, limit: int, sha256: s
     return content
 
 
-def load(
-    catalog: Catalog, name: str, device: torch.device, precision: Precision = "auto"
-) -> Checkpoint:
+def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
     manifest = catalog.manifest(name)
     weights = _read_verified(catalog, name, WEIGHTS, MAX_BYTES, manifest.weights_sha256)
     pieces = _read_verified(catalog, name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
@@ -146,4 +133,4 @@ def load(
     if not _is_finite(model):
         raise damaged(name, "some weights are not numbers")
     model = model.to(device).eval().requires_grad_(False)
-    return Checkpoint(name, manifest, model, tokenizer, precision)
+    return Checkpoint(name, manifest, model, tokenizer)

@@ -4,8 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from engine.model.config import ModelConfig, TextConfig
-from engine.replies.decoding.options import Method
+from engine.model.config import Method, ModelConfig, TextConfig
 from engine.text.language import Language
 
 FORMAT = 2

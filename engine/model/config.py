@@ -1,4 +1,4 @@
-"""The architecture's settings. Free of torch, so that manifests can be read anywhere."""
+"""Settings of the architecture, its text and its decoding. Free of torch."""
 
 from typing import Literal, Self
 
@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Cell = Literal["gru", "lstm"]
 AttentionKind = Literal["none", "dot", "general", "concat", "bahdanau"]
+Method = Literal["greedy", "beam", "sample", "rank"]
+Precision = Literal["auto", "float32"]
 CARE_LABELS = ("ordinary", "crisis", "grief", "distress", "bait", "foreign", "new_subject")
 """A sentence encoder's care head: one of the first six, and apart from those, yes or no."""
 
@@ -72,3 +74,19 @@ class TextConfig(BaseModel):
         if self.normalize != "none" and self.tokenizer != "word":
             raise ValueError('normalize needs tokenizer = "word"')
         return self
+
+
+class DecodeOptions(BaseModel):
+    """How one reply is decoded."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    decode: Method | None = None
+    """None means the checkpoint's own, or else `rank`. With no trained prior, that is `sample`."""
+    temperature: float = Field(default=0.8, ge=0.01, le=5)
+    top_k: int = Field(default=40, ge=1, le=1000)
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    candidates: int = Field(default=16, ge=1, le=128)
+    beam_width: int = Field(default=5, ge=1, le=64)
+    length_penalty: float = Field(default=0.7, ge=0, le=3)
+    prior_weight: float = Field(default=0.7, ge=0, le=1)

@@ -4,36 +4,45 @@ A row of ids may hold several turns, each from BOS to EOS. A turn attends only t
 states are the same in any row, and can be kept for the chat's next reply.
 """
 
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
 import torch
+from cachetools import TTLCache
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from engine.model.config import CARE_LABELS, SentenceEncoderConfig
+from engine.model.layers import TORCH_LAYERS, LayerFactory, pad
 from engine.text.tokenizer import EOS, PAD
-from engine.text.turns import TURN_TOKENS
+from engine.text.turns import TURN_TOKENS, Turn
 
 RECENT_TURNS = 3
 """How many of the latest turns make a context's vector."""
 _EPSILON = 1e-12
+_ROWS = 16  # in one pass; more would not stay in a processor's cache
 
 
 class TransformerLayer(nn.Module):
-    def __init__(self, config: SentenceEncoderConfig) -> None:
+    def __init__(self, config: SentenceEncoderConfig, layers: LayerFactory = TORCH_LAYERS) -> None:
         super().__init__()
-        width, self.heads = config.width, config.heads
-        self.query_key_value = nn.Linear(width, 3 * width)
-        self.output = nn.Linear(width, width)
-        self.attention_norm = nn.LayerNorm(width, _EPSILON)
+        width, self.heads, self.in_float64 = config.width, config.heads, layers.sums_in_float64
+        self.query_key_value = layers.linear(width, 3 * width)
+        self.output = layers.linear(width, width)
+        self.attention_norm = layers.norm(width, _EPSILON)
         self.feed_forward = nn.Sequential(
-            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+            layers.linear(width, 4 * width), layers.gelu(), layers.linear(4 * width, width)
         )
-        self.norm = nn.LayerNorm(width, _EPSILON)
+        self.norm = layers.norm(width, _EPSILON)
 
     def forward(self, x: Tensor, visible: Tensor) -> Tensor:
         heads = self.query_key_value(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        query, key, value = heads.unbind()
+        query, key, value = (heads.double() if self.in_float64 else heads).unbind()
         read = functional.scaled_dot_product_attention(query, key, value, visible)
-        x = self.attention_norm(x + self.output(read.transpose(1, 2).flatten(2)))
+        read = read.transpose(1, 2).flatten(2)
+        x = self.attention_norm(x + self.output(read.float() if self.in_float64 else read))
         output: Tensor = self.norm(x + self.feed_forward(x))
         return output
 
@@ -41,12 +50,14 @@ class TransformerLayer(nn.Module):
 class VectorHead(nn.Module):
     """From the mean states of some turns, [B, turns, H], the latest first, to one unit vector."""
 
-    def __init__(self, config: SentenceEncoderConfig, turns: int) -> None:
+    def __init__(
+        self, config: SentenceEncoderConfig, turns: int, layers: LayerFactory = TORCH_LAYERS
+    ) -> None:
         super().__init__()
         width = config.width
-        self.latest = nn.Linear(width, config.vector, bias=False)
+        self.latest = layers.linear(width, config.vector, bias=False)
         self.mix = nn.Sequential(
-            nn.Linear(turns * width, width), nn.GELU(), nn.Linear(width, config.vector)
+            layers.linear(turns * width, width), layers.gelu(), layers.linear(width, config.vector)
         )
 
     def forward(self, means: Tensor) -> Tensor:
@@ -54,17 +65,22 @@ class VectorHead(nn.Module):
 
 
 class SentenceEncoder(nn.Module):
-    def __init__(self, config: SentenceEncoderConfig, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        config: SentenceEncoderConfig,
+        dropout: float = 0.0,
+        layers: LayerFactory = TORCH_LAYERS,
+    ) -> None:
         super().__init__()
         self.config = config
         self.embedding = nn.Embedding(config.vocabulary, config.width)
         self.position = nn.Embedding(TURN_TOKENS, config.width)
-        self.norm = nn.LayerNorm(config.width, _EPSILON)
+        self.norm = layers.norm(config.width, _EPSILON)
         self.dropout = nn.Dropout(dropout)
-        self.layers = nn.ModuleList(TransformerLayer(config) for _ in range(config.layers))
-        self.context_head = VectorHead(config, RECENT_TURNS)
-        self.reply_head = VectorHead(config, 1)
-        self.care_head = nn.Linear(config.width, len(CARE_LABELS))
+        self.layers = nn.ModuleList(TransformerLayer(config, layers) for _ in range(config.layers))
+        self.context_head = VectorHead(config, RECENT_TURNS, layers)
+        self.reply_head = VectorHead(config, 1, layers)
+        self.care_head = layers.linear(config.width, len(CARE_LABELS))
 
     def forward(self, ids: Tensor) -> Tensor:
         """Each token's state, [B, S, H]."""
@@ -95,11 +111,17 @@ class StateAdapter(nn.Module):
     Each also gets its turn's age, and the context's vector, so that every step reads the gist.
     """
 
-    def __init__(self, config: SentenceEncoderConfig, width: int, dropout: float) -> None:
+    def __init__(
+        self,
+        config: SentenceEncoderConfig,
+        width: int,
+        dropout: float,
+        layers: LayerFactory = TORCH_LAYERS,
+    ) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
-        self.token = nn.Linear(config.width, width)
-        self.context = nn.Linear(config.vector, width, bias=False)
+        self.token = layers.linear(config.width, width)
+        self.context = layers.linear(config.vector, width, bias=False)
         self.age = nn.Parameter(torch.zeros(RECENT_TURNS, width))
 
     def forward(self, ids: Tensor, states: Tensor, context: Tensor) -> Tensor:
@@ -107,3 +129,72 @@ class StateAdapter(nn.Module):
         gist = self.context(context * context.shape[1] ** 0.5)
         adapted: Tensor = self.token(self.dropout(states)) + age + gist[:, None]
         return adapted
+
+
+def pack(turns: Sequence[Turn]) -> list[list[int]]:
+    """The turns' indexes, in rows of at most TURN_TOKENS tokens. Each goes where it fits best."""
+    rows: list[list[int]] = []
+    with_room: list[list[list[int]]] = [[] for _ in range(TURN_TOKENS + 1)]
+    for index in sorted(range(len(turns)), key=lambda index: -len(turns[index])):
+        length = len(turns[index])
+        room = next((n for n in range(length, TURN_TOKENS) if with_room[n]), TURN_TOKENS)
+        if room == TURN_TOKENS:
+            rows.append([])
+        row = rows[-1] if room == TURN_TOKENS else with_room[room].pop()
+        row.append(index)
+        # A turn with no end mark would run on into the next.
+        with_room[room - length if turns[index][-1] == EOS else 0].append(row)
+    return rows
+
+
+def encode_turns(encoder: Callable[[Tensor], Tensor], turns: Sequence[Turn]) -> list[Tensor]:
+    """Each turn's states, [its length, H]. `encoder` is given ids on the host."""
+    rows = pack(turns)
+    states: dict[int, Tensor] = {}
+    for start in range(0, len(rows), _ROWS):
+        part = rows[start : start + _ROWS]
+        ids = pad([[token for index in row for token in turns[index]] for row in part])
+        order, encoded = list(chain(*part)), encoder(ids)
+        real = encoded[(ids != PAD).to(encoded.device)]
+        states.update(zip(order, torch.split(real, [len(turns[i]) for i in order]), strict=True))
+    return [states[index] for index in range(len(turns))]
+
+
+def split_turns(source: Iterable[int]) -> list[Turn]:
+    turns: list[list[int]] = [[]]
+    for token in source:
+        if token != PAD:
+            turns[-1].append(token)
+        if token == EOS:
+            turns.append([])
+    return [tuple(turn) for turn in turns if turn]
+
+
+class TurnStates:
+    """Encodes each turn once, while it is among the latest `tokens` and `seconds`.
+
+    Only a turn's hash is kept with its states, and not its text. Safe to share between threads.
+    """
+
+    def __init__(self, encoder: Callable[[Tensor], Tensor], tokens: int, seconds: float) -> None:
+        self._encoder, self._lock = encoder, threading.Lock()
+        self._kept: TTLCache[int, Tensor] = TTLCache(tokens, seconds, getsizeof=len)
+
+    @torch.no_grad()
+    def of(self, turns: Sequence[Turn]) -> list[Tensor]:
+        with self._lock:
+            kept = {turn: self._kept.get(hash(turn)) for turn in turns}
+        found = {turn: states for turn, states in kept.items() if states is not None}
+        if new := [turn for turn in kept if turn not in found]:
+            # Copied, or one kept turn would hold its whole batch in memory.
+            found.update(zip(new, map(torch.clone, encode_turns(self._encoder, new)), strict=True))
+            with self._lock:
+                self._kept.update((hash(turn), found[turn]) for turn in new)
+        return [found[turn] for turn in turns]
+
+    def of_sources(self, source: Tensor) -> Tensor:
+        """What the encoder would give for `source`, [B, S], with zeros at the padding."""
+        rows = [split_turns(row) for row in source.tolist()]
+        states = iter(self.of(list(chain(*rows))))
+        joined = pad_sequence([torch.cat([next(states) for _ in row]) for row in rows], True)
+        return functional.pad(joined, (0, 0, 0, source.shape[1] - joined.shape[1]))

@@ -1,10 +1,8 @@
-"""The one encoder-decoder that serves every recipe."""
+"""The one encoder-decoder that serves every recipe, and its default layout of residual blocks."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,18 +10,101 @@ from torch.overrides import TorchFunctionMode
 
 from engine.model.classic import ClassicCore
 from engine.model.config import ModelConfig
-from engine.model.residual import ResidualCore
+from engine.model.layers import (
+    TORCH_LAYERS,
+    Attention,
+    AttentionMemory,
+    DecoderState,
+    LayerFactory,
+    LayerState,
+    dropout_layer,
+)
 from engine.model.sentence_encoder import SentenceEncoder, StateAdapter, recent_means
-from engine.model.state import State
 from engine.text.tokenizer import BOS, PAD
 
 
-def pad(rows: Sequence[Sequence[int]]) -> Tensor:
-    """Rows of ids as one [B, longest] tensor, padded on the right."""
-    lengths = np.fromiter(map(len, rows), np.intp)
-    batch = np.full((len(rows), lengths.max()), PAD, dtype=np.int64)
-    batch[np.arange(batch.shape[1]) < lengths[:, None]] = np.fromiter(chain(*rows), np.int64)
-    return torch.from_numpy(batch)
+def _feed_forward(width: int, layers: LayerFactory) -> nn.Sequential:
+    return nn.Sequential(
+        layers.norm(width),
+        layers.linear(width, 2 * width),
+        layers.gelu(),
+        layers.linear(2 * width, width),
+    )
+
+
+class EncoderBlock(nn.Module):
+    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+        super().__init__()
+        width = config.width
+        self.norm = layers.norm(width)
+        each = width // 2 if config.bidirectional else width
+        self.reader = layers.encoder_layer(
+            partial(layers.recurrent, config.cell, width, each), config.bidirectional
+        )
+        self.mix = layers.linear(width, width, bias=False, bound=1)
+        self.dropout = dropout_layer(dropout)
+        self.feed_forward = _feed_forward(width, layers)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        x = x + self.dropout(self.mix(torch.cat(self.reader(self.norm(x), mask), -1)))
+        return x + self.dropout(self.feed_forward(x))
+
+
+class DecoderBlock(nn.Module):
+    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+        super().__init__()
+        width = config.width
+        self.norm = layers.norm(width)
+        self.recurrent = layers.recurrent(config.cell, width, width)
+        self.mix = layers.linear(width, width, bias=False, bound=1)
+        self.query_norm = layers.norm(width)
+        self.attention = Attention(config, layers, projected=True)
+        self.dropout = dropout_layer(dropout)
+        self.feed_forward = _feed_forward(width, layers)
+
+    def forward(
+        self, x: Tensor, state: LayerState, memory: AttentionMemory
+    ) -> tuple[Tensor, LayerState]:
+        output, state = self.recurrent(self.norm(x), state)
+        x = x + self.dropout(self.mix(output))
+        x = x + self.dropout(self.attention(self.query_norm(x), memory))
+        return x + self.dropout(self.feed_forward(x)), state
+
+
+class ResidualCore(nn.Module):
+    """Deep Luong: pre-norm blocks of a recurrent layer, attention and a feed-forward layer.
+
+    The decoder starts from zeros and has no input feeding, so a layer takes a whole reply at once.
+    """
+
+    output_bound: float | None = None
+
+    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+        super().__init__()
+        self.encoder = nn.ModuleList(
+            EncoderBlock(config, dropout, layers) for _ in range(config.encoder_layers)
+        )
+        self.encoder_norm = layers.norm(config.width)
+        self._blocks = [DecoderBlock(config, dropout, layers) for _ in range(config.decoder_layers)]
+        self.decoder = nn.ModuleList(self._blocks)
+        self.decoder_norm = layers.norm(config.width)
+
+    def encode(self, x: Tensor, mask: Tensor) -> DecoderState:
+        for block in self.encoder:
+            x = block(x, mask)
+        x = self.encoder_norm(x)
+        zeros = torch.zeros_like(x[:, 0])
+        return DecoderState(
+            tuple(block.recurrent.start(zeros) for block in self._blocks),
+            tuple(block.attention.remember(x, mask) for block in self._blocks),
+        )
+
+    def decode(self, x: Tensor, state: DecoderState) -> tuple[Tensor, DecoderState]:
+        layers = []
+        for block, layer, memory in zip(self._blocks, state.layers, state.memories, strict=True):
+            x, after = block(x, layer, memory)
+            layers.append(after)
+        return self.decoder_norm(x), DecoderState(tuple(layers), state.memories)
 
 
 class _SkipNormal(TorchFunctionMode):
@@ -35,47 +116,65 @@ class _SkipNormal(TorchFunctionMode):
 
 class Seq2Seq(nn.Module):
     def __init__(
-        self, config: ModelConfig, vocabulary: int, dropout: float = 0.0, word_dropout: float = 0.0
+        self,
+        config: ModelConfig,
+        vocabulary: int,
+        dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        layers: LayerFactory = TORCH_LAYERS,
     ) -> None:
         super().__init__()
-        self.config = config
+        self.config, self._sums_in_float64 = config, layers.sums_in_float64
         self.embedding = nn.Embedding(vocabulary, config.width)
         # A matrix that also writes the logits has to start small, so it is scaled up for reading.
         self.embedding_scale: float = config.width**0.5 if config.tie_output else 1.0
         nn.init.normal_(self.embedding.weight, std=0.5 / self.embedding_scale)
-        self.word_dropout = nn.Dropout1d(word_dropout)
-        self.core = (ResidualCore if config.layout == "residual" else ClassicCore)(config, dropout)
+        self.word_dropout = dropout_layer(word_dropout, nn.Dropout1d)
+        core = ResidualCore if config.layout == "residual" else ClassicCore
+        self.core = core(config, dropout, layers)
         self.output = None if config.tie_output else nn.Linear(config.width, vocabulary, bias=False)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary))
         self.sentence_encoder = None
         if sentences := config.sentence_encoder:
-            self.sentence_encoder = SentenceEncoder(sentences)
-            self.adapter = StateAdapter(sentences, config.width, dropout)
-        self.head: Callable[[Tensor], Tensor] | None = None
-        """A faster stand-in for the output layer, in a copy that only decodes."""
+            self.sentence_encoder = SentenceEncoder(sentences, layers=layers)
+            self.adapter = StateAdapter(sentences, config.width, dropout, layers)
 
     @classmethod
-    def of(cls, config: ModelConfig, vocabulary: int, weights: dict[str, Tensor]) -> "Seq2Seq":
+    def of(
+        cls,
+        config: ModelConfig,
+        vocabulary: int,
+        weights: dict[str, Tensor],
+        layers: LayerFactory = TORCH_LAYERS,
+    ) -> Self:
         """Built without storage first, so that no config can ask for more memory than `weights`."""
         with torch.device("meta"), _SkipNormal():
-            model = cls(config, vocabulary)
+            model = cls(config, vocabulary, layers=layers)
         model.load_state_dict({k: v.float().contiguous() for k, v in weights.items()}, assign=True)
         return model
+
+    def rebuilt(self, layers: LayerFactory = TORCH_LAYERS) -> Self:
+        """A copy for inference, made of `layers`. It shares the weights' memory."""
+        copy = self.of(self.config, len(self.output_bias), self.state_dict(), layers)
+        return copy.eval().requires_grad_(False)
 
     @property
     def device(self) -> torch.device:
         return self.output_bias.device
 
     def _embed(self, ids: Tensor) -> Tensor:
-        embedded: Tensor = self.word_dropout(self.embedding(ids) * self.embedding_scale)
-        return embedded
+        return self.word_dropout(self.embedding(ids) * self.embedding_scale)
 
-    def encode(self, source: Tensor, states: Tensor | None = None) -> State:
+    def encode(self, source: Tensor, states: Tensor | None = None) -> DecoderState:
         """`states` are the sentence encoder's for this source, if they are at hand."""
         if self.sentence_encoder is None:
             return self.core.encode(self._embed(source), source != PAD)
         states = self.sentence_encoder(source) if states is None else states
-        context = self.sentence_encoder.context_head(recent_means(source, states))
+        if self._sums_in_float64:
+            means = recent_means(source, states.double()).float()
+        else:
+            means = recent_means(source, states)
+        context = self.sentence_encoder.context_head(means)
         return self.core.encode(self.adapter(source, states, context), source != PAD)
 
     @property
@@ -83,35 +182,35 @@ class Seq2Seq(nn.Module):
         return (self.embedding if self.output is None else self.output).weight
 
     def logits(self, hidden: Tensor) -> Tensor:
-        if self.head is not None:
-            return self.head(hidden)
         return functional.linear(hidden, self.output_weight, self.output_bias).float()
 
-    def step(self, token: Tensor, state: State) -> tuple[Tensor, State]:
-        """The next token's logits, [B, V], after `token`, [B, 1]."""
-        hidden, state = self.core.decode(self._embed(token), state)
-        return self.logits(hidden.squeeze(1)), state
+    def decode(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, DecoderState]:
+        """The decoder's output, [B, T, H], after each of `tokens`, [B, T]."""
+        return self.core.decode(self._embed(tokens), state)
 
-    def read(self, state: State, target: Tensor) -> Tensor:
+    def read(self, state: DecoderState, target: Tensor) -> Tensor:
         """What predicts each token of `target`, [B, T, H], in one pass."""
-        previous = functional.pad(target[:, :-1], (1, 0), value=BOS)
-        return self.core.decode(self._embed(previous), state)[0]
-
-    def losses(self, state: State, target: Tensor) -> Tensor:
-        """Each token's negative log-likelihood, [B, T]; zero at padding."""
-        return _cross_entropy(self.logits(self.read(state, target)), target)
+        return self.decode(shifted(target), state)[0]
 
     def forward(self, source: Tensor, target: Tensor, teacher_forced: bool = True) -> Tensor:
-        """The losses. Without teacher forcing, each step reads the model's own guess."""
+        """Each token's negative log-likelihood, [B, T]; zero at padding.
+
+        Without teacher forcing, each step reads the model's own guess.
+        """
         state = self.encode(source)
         if teacher_forced:
-            return self.losses(state, target)
+            return _cross_entropy(self.logits(self.read(state, target)), target)
         token, steps = torch.full_like(target[:, :1], BOS), []
         for _ in range(target.shape[1]):
-            logits, state = self.step(token, state)
-            steps.append(logits)
-            token = logits.argmax(-1, keepdim=True)
-        return _cross_entropy(torch.stack(steps, 1), target)
+            hidden, state = self.decode(token, state)
+            steps.append(self.logits(hidden))
+            token = steps[-1].argmax(-1)
+        return _cross_entropy(torch.cat(steps, 1), target)
+
+
+def shifted(target: Tensor) -> Tensor:
+    """What the decoder reads to predict `target`: BOS, then all but its last token."""
+    return functional.pad(target[:, :-1], (1, 0), value=BOS)
 
 
 def _cross_entropy(logits: Tensor, target: Tensor) -> Tensor:

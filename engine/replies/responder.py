@@ -4,22 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import Checkpoint
+from engine.model.config import DecodeOptions
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.decoding.decoder import Task, decode
-from engine.replies.decoding.options import Options
 from engine.replies.guards import Guard, fallback
 from engine.text.blocklist import Blocklist
 from engine.text.language import Language, language_of
 
-_SECOND_TRY = Options(decode="rank", temperature=1.0)
+_SECOND_TRY = DecodeOptions(decode="rank", temperature=1.0)
 
 
 @dataclass(frozen=True)
 class Request:
     turns: Sequence[str]
     """Oldest first, alternating, and ending with the user's."""
-    options: Options = field(default_factory=Options)
+    options: DecodeOptions = field(default_factory=DecodeOptions)
     seed: int | None = None
     burst: Sequence[str] = ()
     """The separate messages that the last turn was joined from, if there were several."""
@@ -49,10 +50,10 @@ def _since_switch(turns: Sequence[str], language: Language | None) -> Sequence[s
     return turns[others[-1] + 1 :] if language and others else turns
 
 
-def bare_replies(checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str]:
+def bare_replies(model: LoadedModel, requests: Sequence[Request]) -> list[str]:
     """What the model says with no book and no guards."""
     tasks = [Task(request.turns, request.options, request.seed) for request in requests]
-    return [text or "" for text in decode(checkpoint, tasks)]
+    return [text or "" for text in decode(model, tasks)]
 
 
 class Responder:
@@ -72,11 +73,12 @@ class Responder:
         guard = Guard([*request.turns[-1:], *_said(request)], language, self._blocklist)
         return Task(context, request.options, request.seed, guard.accepts)
 
-    def respond(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[Answer]:
+    def respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         answers = [self._look_up(request) for request in requests]
+        checkpoint = model.checkpoint
         tasks = {i: self._task(checkpoint, r) for i, r in enumerate(requests) if not answers[i]}
         for _ in range(2):
-            for i, text in zip(tasks, decode(checkpoint, list(tasks.values())), strict=True):
+            for i, text in zip(tasks, decode(model, list(tasks.values())), strict=True):
                 answers[i] = Answer(text.strip(), "model") if text else None
             tasks = {i: replace(t, options=_SECOND_TRY) for i, t in tasks.items() if not answers[i]}
         return [

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.checkpoints.checkpoint import Checkpoint
+from engine.backends.loaded import LoadedModel
 from engine.errors import CheckpointError
 from engine.lifecycle import all_of, race
 from engine.monitoring import metrics
@@ -37,9 +37,9 @@ class Worker:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
         self._switchboard = Switchboard(store)
-        self.shelf = ModelCache(settings, serves=True)
+        self.models = ModelCache(settings, serves=True)
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
-        self._presence = Presence(store, settings, self.shelf)
+        self._presence = Presence(store, settings, self.models)
         self._model = ModelThread(self.responder)
         self._set_aside: list[tuple[float, Job]] = []
         """Jobs whose writers may still be typing, and when to look at each again."""
@@ -50,13 +50,13 @@ class Worker:
     async def start(self, first_default: str | None = None) -> None:
         """Load and warm up the default model, so that a bad one is reported before any traffic."""
         if first_default is not None:
-            finding = await self.shelf.probe(first_default)
+            finding = await self.models.probe(first_default)
             if finding.problem:
                 raise CheckpointError(finding.problem)
             await self._switchboard.start_with(finding.model)
         model = await self._switchboard.default()
         try:
-            await self.shelf.get(model)
+            await self.models.get(model)
         except CheckpointError as error:
             raise CheckpointError(
                 f"{error} (`backchat models use NAME` sets the default)"
@@ -98,7 +98,7 @@ class Worker:
         """More is waiting, and a second batch in hand can neither fall overdue nor meet a crash."""
         quick = min(self._settings.takeover_seconds / 10, _QUICK_SECONDS)
         return (
-            len(claimed) == self.shelf.batch_size
+            len(claimed) == self.models.batch_size
             and self._model.batch_seconds < quick
             and not any(map(_is_suspect, claimed))
         )
@@ -125,7 +125,7 @@ class Worker:
 
     async def _claim(self) -> list[Job]:
         await self._hand_back(time.time())
-        return await self._store.claim(self.shelf.batch_size)
+        return await self._store.claim(self.models.batch_size)
 
     async def _hand_back(self, until: float) -> None:
         if ripe := [job for due, job in self._set_aside if due <= until]:
@@ -159,10 +159,10 @@ class Worker:
             await self._store.commit(ended)
         for model, batch in by_model.items():
             with self._model.awaited():
-                checkpoint = await self.shelf.get_or_starter(model)
-            await self._answer(checkpoint, batch)
+                loaded = await self.models.get_or_starter(model)
+            await self._answer(loaded, batch)
 
-    async def _answer(self, checkpoint: Checkpoint, jobs: Sequence[Job]) -> None:
+    async def _answer(self, loaded: LoadedModel, jobs: Sequence[Job]) -> None:
         options = self._settings.options
         requests = [
             Request(
@@ -173,8 +173,8 @@ class Worker:
             )
             for job in jobs
         ]
-        texts = await self._model.answer(checkpoint, requests)
-        now, latency = time.time(), metrics.ANSWER_LATENCY.labels(checkpoint.name)
+        texts = await self._model.answer(loaded, requests)
+        now, latency = time.time(), metrics.ANSWER_LATENCY.labels(loaded.name)
         for job in jobs:
             latency.observe(max(now - job.messages[0].at, 0))
         await self._store.commit(

@@ -5,8 +5,9 @@ import logging
 import time
 
 from engine.backends.device import keep_freed_memory, pick_device
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import STARTER, Catalog
-from engine.checkpoints.checkpoint import Checkpoint, load
+from engine.checkpoints.checkpoint import load
 from engine.errors import CheckpointError
 from engine.queue.switch import Finding, ModelRef
 from engine.replies.decoding.decoder import capture_graphs
@@ -18,32 +19,32 @@ _RETRY_SECONDS = 30.0
 log = logging.getLogger(__name__)
 
 
-def _reference(checkpoint: Checkpoint) -> ModelRef:
-    if checkpoint.name == STARTER:
+def _reference(loaded: LoadedModel) -> ModelRef:
+    if loaded.name == STARTER:
         return ModelRef()
-    return ModelRef(name=checkpoint.name, sha256=checkpoint.manifest.weights_sha256)
+    return ModelRef(name=loaded.name, sha256=loaded.checkpoint.manifest.weights_sha256)
 
 
 class ModelCache:
     def __init__(self, settings: Settings, device: str | None = None, serves: bool = False) -> None:
-        """If it `serves`, a checkpoint that no chat awaits is readied for every size of batch."""
+        """If it `serves`, CUDA graphs are captured at loading, unless a request is waiting."""
         self.catalog, self.device = Catalog(settings.models), pick_device(device or settings.device)
         self.batch_size = settings.batch_size_on(self.device.type)
         self._settings, self._serves = settings, serves
         keep_freed_memory()
-        self._loaded: dict[ModelRef, Checkpoint] = {}
+        self._loaded: dict[ModelRef, LoadedModel] = {}
         self._failed: dict[ModelRef, float] = {}
         self._loading = asyncio.Lock()
 
-    def load(self, name: str) -> Checkpoint:
-        return load(self.catalog, name, self.device, self._settings.precision)
+    def load(self, name: str) -> LoadedModel:
+        return LoadedModel.of(load(self.catalog, name, self.device), self._settings.precision)
 
-    def _load_and_try(self, name: str, hurry: bool = False) -> Checkpoint:
+    def _load_and_try(self, name: str, request_waits: bool = False) -> LoadedModel:
         try:
-            checkpoint = self.load(name)
-            bare_replies(checkpoint, [Request(["Hello!"]), Request(["你好！"])])
-            if self._serves and not hurry:
-                capture_graphs(checkpoint, self._settings.options, self.batch_size)
+            loaded = self.load(name)
+            bare_replies(loaded, [Request(["Hello!"]), Request(["你好！"])])
+            if self._serves and not request_waits:
+                capture_graphs(loaded, self._settings.options, self.batch_size)
         except CheckpointError:
             raise
         except Exception as error:  # or trying a checkpoint would end every worker at once
@@ -51,43 +52,43 @@ class ModelCache:
                 f"Checkpoint {name!r} cannot answer on {self.device} ({type(error).__name__}); "
                 "free some memory or choose a smaller one"
             ) from None
-        return checkpoint
+        return loaded
 
-    def _keep(self, checkpoint: Checkpoint) -> Checkpoint:
-        model = _reference(checkpoint)
+    def _keep(self, loaded: LoadedModel) -> LoadedModel:
+        model = _reference(loaded)
         self._loaded.pop(model, None)
-        self._loaded[model] = checkpoint
+        self._loaded[model] = loaded
         if len(self._loaded) > _KEPT:
             del self._loaded[next(iter(self._loaded))]
-        return checkpoint
+        return loaded
 
     async def probe(self, name: str) -> Finding:
         """Load a checkpoint afresh and make it answer, on a thread of its own."""
         try:
-            checkpoint = self._keep(await asyncio.to_thread(self._load_and_try, name))
+            loaded = self._keep(await asyncio.to_thread(self._load_and_try, name))
         except CheckpointError as error:
             return Finding(problem=str(error))
-        return Finding(model=_reference(checkpoint), private=checkpoint.manifest.private)
+        return Finding(model=_reference(loaded), private=loaded.checkpoint.manifest.private)
 
-    async def get(self, model: ModelRef, hurry: bool = False) -> Checkpoint:
-        if checkpoint := self._loaded.get(model):
-            return self._keep(checkpoint)
+    async def get(self, model: ModelRef, request_waits: bool = False) -> LoadedModel:
+        if loaded := self._loaded.get(model):
+            return self._keep(loaded)
         async with self._loading:  # two batches may want the same one
-            checkpoint = self._loaded.get(model) or await asyncio.to_thread(
-                self._load_and_try, model.name, hurry
+            loaded = self._loaded.get(model) or await asyncio.to_thread(
+                self._load_and_try, model.name, request_waits
             )
-        if _reference(checkpoint) != model:
+        if _reference(loaded) != model:
             raise CheckpointError(
                 f"Checkpoint {model.name!r} was replaced after it was chosen; choose it again"
             )
-        return self._keep(checkpoint)
+        return self._keep(loaded)
 
-    async def get_or_starter(self, model: ModelRef) -> Checkpoint:
+    async def get_or_starter(self, model: ModelRef) -> LoadedModel:
         """A checkpoint that was lost from the disk must not leave its chats unanswered."""
         if model in self._loaded or time.monotonic() >= self._failed.get(model, 0):
             try:
-                return await self.get(model, hurry=True)
+                return await self.get(model, request_waits=True)
             except CheckpointError as error:
                 self._failed[model] = time.monotonic() + _RETRY_SECONDS
                 log.error("%s. The starter answers in its place.", error)
-        return await self.get(ModelRef(), hurry=True)
+        return await self.get(ModelRef(), request_waits=True)

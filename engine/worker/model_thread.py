@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from engine.checkpoints.checkpoint import Checkpoint
+from engine.backends.loaded import LoadedModel
 from engine.monitoring import metrics
 from engine.replies.responder import Request, Responder
 
@@ -38,31 +38,29 @@ class ModelThread:
         finally:
             self._awaited_since.remove(since)
 
-    async def answer(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
+    async def answer(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
         """None for a request on which the model fails."""
         with self.awaited():
-            return await asyncio.wrap_future(self._thread.submit(self._timed, checkpoint, requests))
+            return await asyncio.wrap_future(self._thread.submit(self._timed, loaded, requests))
 
-    def _timed(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
+    def _timed(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
         started = time.monotonic()
-        texts = self._respond(checkpoint, requests)
+        texts = self._respond(loaded, requests)
         self.batch_seconds = time.monotonic() - started
-        metrics.BATCH_SIZE.labels(checkpoint.name).observe(len(requests))
-        metrics.BATCH_SECONDS.labels(checkpoint.name).observe(self.batch_seconds)
+        metrics.BATCH_SIZE.labels(loaded.name).observe(len(requests))
+        metrics.BATCH_SECONDS.labels(loaded.name).observe(self.batch_seconds)
         return texts
 
-    def _respond(self, checkpoint: Checkpoint, requests: Sequence[Request]) -> list[str | None]:
+    def _respond(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
         """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
         try:
-            return [answer.text for answer in self._responder.respond(checkpoint, requests)]
+            return [answer.text for answer in self._responder.respond(loaded, requests)]
         except Exception as error:
             if len(requests) == 1:
                 # Without the error's own words, which may quote the message.
                 trace = "".join(traceback.format_tb(error.__traceback__))
-                log.error("%s raised %s\n%s", checkpoint.name, type(error).__name__, trace)
-                metrics.MODEL_ERRORS.labels(checkpoint.name).inc()
+                log.error("%s raised %s\n%s", loaded.name, type(error).__name__, trace)
+                metrics.MODEL_ERRORS.labels(loaded.name).inc()
                 return [None]
         half = len(requests) // 2
-        return self._respond(checkpoint, requests[:half]) + self._respond(
-            checkpoint, requests[half:]
-        )
+        return self._respond(loaded, requests[:half]) + self._respond(loaded, requests[half:])

@@ -15,14 +15,14 @@ _PROBE_POLL_SECONDS = 0.2
 
 
 class Presence:
-    def __init__(self, store: Store, settings: Settings, shelf: ModelCache) -> None:
-        self._store, self._settings, self._shelf = store, settings, shelf
+    def __init__(self, store: Store, settings: Settings, models: ModelCache) -> None:
+        self._store, self._settings, self._models = store, settings, models
         self._id = uuid.uuid4().hex
 
     async def beat(self) -> None:
-        names = await asyncio.to_thread(self._shelf.catalog.names)
+        names = await asyncio.to_thread(self._models.catalog.names)
         runs = await asyncio.to_thread(running, self._settings.home)
-        beat = Heartbeat(device=str(self._shelf.device), checkpoints=names, training=tuple(runs))
+        beat = Heartbeat(device=str(self._models.device), checkpoints=names, training=tuple(runs))
         seconds = self._settings.takeover_seconds
         await self._store.put(WORKERS, self._id, beat.model_dump_json(), seconds)
 
@@ -37,7 +37,7 @@ class Presence:
         while True:
             probes = await self._store.read(PROBES)
             for probe in probes.keys() - answered:
-                finding = (await self._shelf.probe(probes[probe])).model_dump_json()
+                finding = (await self._models.probe(probes[probe])).model_dump_json()
                 await self._store.put(FINDINGS, f"{probe} {self._id}", finding, PROBE_SECONDS)
             answered = set(probes)
             await asyncio.sleep(_PROBE_POLL_SECONDS)

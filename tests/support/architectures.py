@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 import torch
 
-from engine.model.config import ModelConfig
+from engine.model.config import ModelConfig, SentenceEncoderConfig
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import EOS
 
@@ -31,14 +31,25 @@ CONFIGS = [
     for attention, cell, both in product(kinds, ["gru", "lstm"], [True, False])
 ]
 CONFIGS.append(ModelConfig(layout="classic", cell="gru", width=16, heads=1, bridge="joined"))
+SENTENCES = ModelConfig(
+    width=16,
+    heads=2,
+    encoder_layers=0,
+    decoder_layers=2,
+    sentence_encoder=SentenceEncoderConfig(
+        vocabulary=VOCABULARY, width=24, heads=2, layers=2, vector=8
+    ),
+)
+CONFIGS.append(SENTENCES)
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-EVERY_CONFIG = pytest.mark.parametrize(
-    "config",
-    CONFIGS,
-    ids=lambda c: f"{c.layout}-{c.attention}-{c.cell}-{c.bidirectional}-{c.bridge}",
-)
+def name_of(c):
+    name = f"{c.layout}-{c.attention}-{c.cell}-{c.bidirectional}-{c.bridge}"
+    return "sentence-encoder" if c.sentence_encoder else name
+
+
+EVERY_CONFIG = pytest.mark.parametrize("config", CONFIGS, ids=name_of)
 
 
 def untrained(config):
@@ -47,8 +58,10 @@ def untrained(config):
 
 
 def rows(seed, lengths=(1, 9, 4, 6)):
+    """A row of more than five ids holds two turns."""
     rng = random.Random(seed)
-    return [(*rng.choices(range(EOS + 1, VOCABULARY), k=n - 1), EOS) for n in lengths]
+    ids = [(*rng.choices(range(EOS + 1, VOCABULARY), k=n - 1), EOS) for n in lengths]
+    return [(*row[:2], EOS, *row[3:]) if len(row) > 5 else row for row in ids]
 
 
 def tokens(found):

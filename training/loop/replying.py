@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.backends.base import TorchBackend
 from engine.backends.device import training_dtype
+from engine.model.sentence_encoder import TurnStates
 from engine.model.seq2seq import Seq2Seq
-from engine.model.turn_states import TurnStates
-from engine.replies.decoding.choice import Draw
-from engine.replies.decoding.sampling import sample
+from engine.replies.decoding.sampling import Draw, sample
 from engine.text.tokenizer import PAD, Tokenizer
 from training.data.pairs import Indexes, Pairs
 from training.loop.fast.output import summed_loss
@@ -78,7 +78,9 @@ class Replying(Objective[Seq2Seq]):
         pairs, tokenizer = self._valid.pairs, self._tokenizer
         rows = np.arange(min(_SAMPLES, len(pairs)))
         sources = pairs.tensors(rows)[0].tolist()
-        found = sample(model, sources, [Draw()] * len(rows), self._recipe.text.reply_tokens)
+        found = sample(
+            TorchBackend(model), sources, [Draw()] * len(rows), self._recipe.text.reply_tokens
+        )
         prompts = (pairs.tokens[pairs.last_turn[row] : pairs.reply[row]].tolist() for row in rows)
         return self._valid.score(model), [
             (tokenizer.decode_context(prompt), tokenizer.decode(reply.tokens))

@@ -4,8 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from engine.model.config import ModelConfig, TextConfig
-from engine.replies.decoding.options import Method
+from engine.model.config import Method, ModelConfig, TextConfig
 
 
 class Section(BaseModel):

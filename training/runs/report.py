@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.model.attention import Attention
+from engine.model.layers import Attention
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import EOS, Tokenizer
 from training.data.pairs import Pairs

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from engine.checkpoints.checkpoint import Checkpoint
+from engine.backends.loaded import LoadedModel
 from engine.errors import BackchatError
+from engine.model.config import DecodeOptions
 from engine.replies.decoding.decoder import method_for
-from engine.replies.decoding.options import Options
 from engine.replies.responder import Request, Responder, bare_replies
 from engine.text.dullness import is_dull
 from training.data.dialogues import Dialogue
@@ -71,14 +71,15 @@ def _in_batches(
 
 
 def evaluate(
-    checkpoint: Checkpoint,
+    model: LoadedModel,
     dialogues: Sequence[Dialogue],
     responder: Responder,
-    options: Options,
+    options: DecodeOptions,
     prompts: int = 500,
     openings: bool = False,
 ) -> Report:
     """`openings` takes the prompts from the dialogues' first turns only."""
+    checkpoint = model.checkpoint
     every = [
         Example(d.turns[max(0, i - _GUARDED_TURNS) : i], d.turns[i])
         for d in dialogues
@@ -97,19 +98,19 @@ def evaluate(
             distinct_2=distinct_2([reply for reply in replies if reply not in fallbacks]),
             top10_share=top_share(replies, 10),
             dull_share=fmean(is_dull(reply) or reply in fallbacks for reply in replies),
-            relevance=fmean(relevances(checkpoint, pairs)),
+            relevance=fmean(relevances(model, pairs)),
         )
 
     requests = [Request(e.turns, options, seed) for seed, e in enumerate(asked)]
-    answers = _in_batches(lambda batch: responder.respond(checkpoint, batch), requests)
+    answers = _in_batches(lambda batch: responder.respond(model, batch), requests)
     fallbacks = [answer.text for answer in answers if answer.source == "fallback"]
     served, human = (
         row([answer.text for answer in answers], fallbacks),
         row([e.reply for e in asked]),
     )
     # Sampling hides a collapse behind noise, so the likeliest replies are looked at as well.
-    greedy = [Request(e.turns, Options(decode="greedy")) for e in asked]
-    likeliest = _in_batches(lambda batch: bare_replies(checkpoint, batch), greedy)
+    greedy = [Request(e.turns, DecodeOptions(decode="greedy")) for e in asked]
+    likeliest = _in_batches(lambda batch: bare_replies(model, batch), greedy)
     commonest = Counter(example.reply for example in examples).most_common(1)[0][0]
     encoder = Encoder(checkpoint.tokenizer, checkpoint.manifest.text)
     held_out = HeldOut(encoder.build(d.keeping(is_scored) for d in dialogues), checkpoint.tokenizer)
@@ -118,7 +119,7 @@ def evaluate(
         decode=method_for(options, checkpoint),
         **held_out.score(checkpoint.model),
         **served.model_dump(),
-        hits_at_1=hits_at_1(checkpoint, examples),
+        hits_at_1=hits_at_1(model, examples),
         ranked_by="mutual information" if checkpoint.manifest.has_prior else "mean likelihood",
         fallback_share=len(fallbacks) / len(asked),
         collapsed=(len(asked) >= 10 and top_share(likeliest, 1) >= 0.5)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from engine.model.recurrent import Recurrent
+from engine.model.layers import Recurrent
 
 CONTEXT = 20
 """How many words a prediction rests on."""

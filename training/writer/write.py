@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import torch
 
-from engine.replies.decoding.choice import Draw, choose, dice, top
+from engine.replies.decoding.sampling import Draw, choose, sampling_table, top
 from engine.text.split import join_words, split_words
 from training.writer.model import CONTEXT, Writer
 from training.writer.novel import BREAK, paragraphs_of
@@ -20,7 +20,7 @@ def next_words(
 ) -> list[str]:
     """`count` words, each drawn from those nearest to the predicted vector."""
     draw = Draw(temperature=temperature, top_k=_NEAREST, seed=seed) if temperature else Draw()
-    table = torch.from_numpy(dice([draw], 1, count, count)).to(writer.vectors.device)
+    table = torch.from_numpy(sampling_table([draw], 1, count, count)).to(writer.vectors.device)
     text = [BREAK, *words]
     used: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for position in range(count):

@@ -5,30 +5,31 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from engine.backends.graphs import Graphs
-from engine.model.seq2seq import Seq2Seq
-from engine.model.state import State
-from engine.replies.decoding.batch import Sources, padded
-from engine.replies.decoding.choice import top
-from engine.replies.decoding.sampling import Candidate
+from engine.backends.base import Backend, Rows
+from engine.model.layers import DecoderState
+from engine.replies.decoding.sampling import Candidate, padded, top
 from engine.text.tokenizer import BOS, EOS
 
-Option = tuple[float, int, int]
-"""A way to go on: its log-probability in all, the hypothesis's place in its beam, and a token."""
+Extension = tuple[float, int, int]
+"""A total log-probability, the hypothesis's place in its beam, and a token."""
+
+
+def _encode(backend: Backend, source: Tensor, states: Tensor | None) -> DecoderState:
+    return backend.encode(source, states)
 
 
 def _extend(
-    model: Seq2Seq, state: State, parents: Tensor, token: Tensor, count: int
-) -> tuple[State, Tensor, Tensor]:
-    logits, state = model.step(token[:, None], state.with_rows(parents))
+    backend: Backend, state: DecoderState, parents: Tensor, token: Tensor, count: int
+) -> tuple[DecoderState, Tensor, Tensor]:
+    logits, state = backend.step(token[:, None], state.with_rows(parents))
     log_p = logits.log_softmax(-1)
     log_p[:, :EOS] = -torch.inf
     return state, *top(log_p, min(count, log_p.shape[1] - EOS))
 
 
-def _options(
+def _extensions(
     beam: list[Candidate], log_p: list[list[float]], tokens: list[list[int]]
-) -> list[Option]:
+) -> list[Extension]:
     options = [
         (hypothesis.log_p + value, place, token)
         for place, hypothesis in enumerate(beam)
@@ -39,35 +40,30 @@ def _options(
 
 @torch.inference_mode()
 def beam_search(
-    model: Seq2Seq,
-    sources: Sources,
-    widths: Sequence[int],
-    length: int,
-    graphs: Graphs | None = None,
+    backend: Backend, sources: Rows, widths: Sequence[int], length: int
 ) -> list[list[Candidate]]:
     """Each source's hypotheses. Its search ends once it has as many finished ones as its width."""
-    device, graphs = model.device, Graphs(None) if graphs is None else graphs
-    source, rows_each = padded(sources, graphs.fixed_shapes).to(device), max(widths)
-    state = graphs.run(Seq2Seq.encode, model, source).repeat(rows_each)
+    device, source, rows_each = backend.device, padded(sources, backend.fixed_shapes), max(widths)
+    state = backend.run(_encode, backend, *backend.inputs(source)).repeat(rows_each)
     found: list[list[Candidate]] = [[] for _ in widths]
     beams = {owner: [Candidate(())] for owner in range(len(widths))}
     owners = list(range(len(source)))  # of the contexts in the batch, each with `rows_each` rows
     feed = [(row, BOS) for row in range(len(source) * rows_each)]
     for _ in range(length):
         parents, token = torch.tensor(feed, device=device).T
-        state, *best = graphs.run(_extend, model, state, parents, token, rows_each + 1)
+        state, *best = backend.run(_extend, backend, state, parents, token, rows_each + 1)
         log_p, tokens = (part.view(len(owners), rows_each, -1).tolist() for part in best)
         feed, kept = [], []
         for context, owner in enumerate(owners):
-            going: list[Option] = []
+            going: list[Extension] = []
             if beam := beams.pop(owner, None):
-                width, options = widths[owner], _options(beam, log_p[context], tokens[context])
+                width, options = widths[owner], _extensions(beam, log_p[context], tokens[context])
                 ended = [option for option in options[:width] if option[2] == EOS]
                 found[owner] += [Candidate((*beam[i].tokens, EOS), p) for p, i, _ in ended]
                 if len(found[owner]) < width:
                     going = [option for option in options if option[2] != EOS][:width]
                     beams[owner] = [Candidate((*beam[i].tokens, t), p) for p, i, t in going]
-            if going or graphs.fixed_shapes:
+            if going or backend.fixed_shapes:
                 going += [(0.0, 0, EOS)] * (rows_each - len(going))
                 feed += [(context * rows_each + place, t) for _, place, t in going]
                 kept.append(context)

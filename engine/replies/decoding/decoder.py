@@ -1,33 +1,36 @@
 """Decodes a batch of contexts, each by its own method, to the best reply that it accepts."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import torch
 
+from engine.backends.graphs import bucket
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import Checkpoint
-from engine.replies.decoding.batch import SHORTEST_SOURCE, bucket
+from engine.model.config import DecodeOptions, Method
 from engine.replies.decoding.beam import beam_search
-from engine.replies.decoding.choice import Draw
-from engine.replies.decoding.lanes import in_lanes
-from engine.replies.decoding.options import Method, Options
-from engine.replies.decoding.ranking import beam_score, by_rank
-from engine.replies.decoding.sampling import Candidate, sample
+from engine.replies.decoding.sampling import SHORTEST_SOURCE, Candidate, Draw, sample
+from engine.text.dullness import is_dull
+
+Tokens = tuple[int, ...]
+_REPETITION_PENALTY, _DULLNESS_PENALTY = 3.0, 1.0
 
 
 @dataclass(frozen=True)
 class Task:
     turns: Sequence[str]
-    options: Options
+    options: DecodeOptions
     seed: int | None = None
     accepts: Callable[[str], bool] | None = None
     """When given, it judges each candidate's text, and cut-off candidates are dropped."""
 
 
-def method_for(options: Options, checkpoint: Checkpoint) -> Method:
+def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
     method = options.decode or checkpoint.manifest.decode or "rank"
     return "sample" if method == "rank" and not checkpoint.manifest.has_prior else method
 
@@ -43,27 +46,61 @@ def _draw(task: Task, method: Method) -> Draw:
 
 
 def propose(
-    checkpoint: Checkpoint, method: Method, orders: Sequence[tuple[Sequence[int], Draw]]
+    model: LoadedModel, method: Method, requests: Sequence[tuple[Sequence[int], Draw]]
 ) -> list[list[Candidate]]:
     """The candidates for each source. For `beam`, a draw's count is the width."""
-    model, graphs = checkpoint.fast_model, checkpoint.graphs
+    checkpoint, backend = model.checkpoint, model.backend
     length, ranked = checkpoint.manifest.text.reply_tokens, method == "rank"
 
     def work(part: Sequence[tuple[Sequence[int], Draw]]) -> list[list[Candidate]]:
         sources, draws = zip(*part, strict=True)
         if method == "beam":
-            return beam_search(model, sources, [draw.count for draw in draws], length, graphs)
-        return sample(model, sources, draws, length, ranked, graphs)
+            return beam_search(backend, sources, [draw.count for draw in draws], length)
+        return sample(backend, sources, draws, length, ranked)
 
-    if graphs.fixed_shapes:
-        return work(orders)
-    return in_lanes(work, orders, max(draw.count for _, draw in orders) * (1 + ranked))
+    return backend.in_parts(work, requests, max(draw.count for _, draw in requests) * (1 + ranked))
+
+
+def relevance(log_p: float, log_prior: float) -> float:
+    """Pointwise mutual information with the context (Li et al. 2016)."""
+    return log_p - log_prior
+
+
+def repeated_share(tokens: Tokens) -> float:
+    bigrams = list(pairwise(tokens))
+    return 1 - len(set(bigrams)) / len(bigrams) if bigrams else 0.0
+
+
+def beam_score(candidate: Candidate, options: DecodeOptions) -> float:
+    return float(candidate.log_p / len(candidate.tokens) ** options.length_penalty)
+
+
+def rank_score(candidate: Candidate, options: DecodeOptions) -> float:
+    """Relevance alone favours odd replies and likelihood alone dull ones, so the two are mixed."""
+    (tokens, log_p, log_prior), weight = candidate, options.prior_weight
+    mixed = weight * relevance(log_p, log_prior) + (1 - weight) * log_p
+    per_length = float(mixed / len(tokens) ** options.length_penalty)
+    return per_length - _REPETITION_PENALTY * repeated_share(tokens)
+
+
+def by_rank(
+    candidates: Sequence[Candidate], options: DecodeOptions, text: Callable[[Tokens], str]
+) -> Iterator[str]:
+    """Their texts, best first, with dull ones marked down. Each is decoded only when needed."""
+    queue = sorted((-rank_score(c, options), i, False) for i, c in enumerate(candidates))
+    while queue:
+        cost, index, marked_down = heapq.heappop(queue)
+        reply = text(candidates[index].tokens)
+        if marked_down or not is_dull(reply):
+            yield reply
+        else:
+            heapq.heappush(queue, (cost + _DULLNESS_PENALTY, index, True))
 
 
 def _best_first(
     candidates: list[Candidate],
     method: Method,
-    options: Options,
+    options: DecodeOptions,
     text: Callable[[Sequence[int]], str],
 ) -> Iterator[str]:
     if method == "rank":
@@ -73,16 +110,17 @@ def _best_first(
     return (text(candidate.tokens) for candidate in candidates)
 
 
-def decode(checkpoint: Checkpoint, tasks: Sequence[Task]) -> list[str | None]:
+def decode(model: LoadedModel, tasks: Sequence[Task]) -> list[str | None]:
     """None where a task accepted no candidate."""
+    checkpoint = model.checkpoint
     replies: list[str | None] = [None] * len(tasks)
     by_method: dict[Method, list[int]] = defaultdict(list)
     for index, task in enumerate(tasks):
         by_method[method_for(task.options, checkpoint)].append(index)
     for method, indexes in by_method.items():
         part = [tasks[index] for index in indexes]
-        orders = [(checkpoint.source(task.turns), _draw(task, method)) for task in part]
-        proposed = propose(checkpoint, method, orders)
+        requests = [(checkpoint.source(task.turns), _draw(task, method)) for task in part]
+        proposed = propose(model, method, requests)
         for index, task, candidates in zip(indexes, part, proposed, strict=True):
             whole = [c for c in candidates if c.finished or not task.accepts]
             texts = _best_first(whole, method, task.options, checkpoint.tokenizer.decode)
@@ -90,14 +128,15 @@ def decode(checkpoint: Checkpoint, tasks: Sequence[Task]) -> list[str | None]:
     return replies
 
 
-def capture_graphs(checkpoint: Checkpoint, options: Options, batch_size: int) -> None:
+def capture_graphs(model: LoadedModel, options: DecodeOptions, batch_size: int) -> None:
     """Decode each shape of batch once. A graph that this misses is captured on first use."""
-    if not checkpoint.graphs.fixed_shapes:
+    if not model.backend.fixed_shapes:
         return
+    checkpoint = model.checkpoint
     method, words = method_for(options, checkpoint), checkpoint.source(["What did you do? 你呢？"])
     draw, text = _draw(Task((), options, accepts=bool), method), checkpoint.manifest.text
     lengths = {max(SHORTEST_SOURCE, bucket(n + 1)) for n in range(text.context_tokens)}
     # The largest first, so that the others fit in its scratch memory.
     for size, length in sorted(product({bucket(n + 1) for n in range(batch_size)}, lengths))[::-1]:
         with suppress(torch.OutOfMemoryError):  # a worker would halve such a batch
-            propose(checkpoint, method, [((words * length)[-length:], draw)] * size)
+            propose(model, method, [((words * length)[-length:], draw)] * size)

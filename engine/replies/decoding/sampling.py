@@ -1,26 +1,96 @@
-"""Greedy decoding and sampling. The device writes a few tokens, then the host takes stock.
+"""Greedy decoding and sampling, each row on its own settings and random numbers.
 
-For `rank`, each row has a twin with no context, which is fed the same tokens. That gives the prior
-of every candidate with no second pass.
+The device writes a few tokens, then the CPU checks for finished rows. For `rank`, each row has a
+copy with no context, which is fed the same tokens: that gives its prior with no second pass.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
-from engine.backends.graphs import Graphs
-from engine.model.seq2seq import Seq2Seq
-from engine.model.state import State
-from engine.replies.decoding.batch import Indexes, Sources, padded, seat
-from engine.replies.decoding.choice import Draw, choose, dice, likeliest, top
-from engine.text.tokenizer import BOS, EOS, NO_CONTEXT
+from engine.backends.base import Backend, Rows
+from engine.backends.graphs import bucket
+from engine.model.layers import DecoderState, pad, row_layout
+from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 
-_GPU_STEPS = 12  # between two looks at what has finished, each of which waits for the GPU
+SHORTEST_SOURCE = 16  # with fixed shapes
+_GROUP = 16
+_GPU_STEPS = 12  # between two checks for finished rows, each of which waits for the GPU
 _GPU_FEWEST_ROWS = 256  # fewer take a GPU just as long
+
+
+@dataclass(frozen=True)
+class Draw:
+    """How to draw one context's candidates. The defaults are greedy decoding."""
+
+    count: int = 1
+    temperature: float = 1.0
+    top_k: int = 1
+    top_p: float = 1.0
+    seed: int | None = None
+
+
+def sampling_table(
+    draws: Sequence[Draw], rows_each: int, length: int, steps: int
+) -> NDArray[np.float32]:
+    """Temperature, top-k, top-p and a random number for each step: [rows, steps, 4]."""
+    table = np.zeros((len(draws), rows_each, steps, 4), np.float32)
+    for rows, draw in zip(table, draws, strict=True):
+        rows[..., :3] = draw.temperature, draw.top_k, draw.top_p
+        noise = np.random.default_rng(draw.seed).random((draw.count, length), np.float32)
+        rows[: draw.count, :length, 3] = noise
+    return table.reshape(-1, steps, 4)
+
+
+def likeliest(scores: Tensor) -> Tensor:
+    """Each row's best token, [B, 1]."""
+    if scores.is_cpu:  # where numpy's search is vectorised and torch's is not
+        return torch.from_numpy(scores.numpy().argmax(1, keepdims=True))
+    return scores.argmax(1, keepdim=True)
+
+
+def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's best scores in order, and their tokens."""
+    rows, size = scores.shape
+    groups = size // _GROUP
+    if not scores.is_cpu or size % _GROUP or groups < 4 * count:
+        values, tokens = scores.topk(min(count, size))
+        return values, tokens
+    # The best tokens lie in the groups with the best maxima, and a maximum is cheap to find.
+    chosen = scores.view(rows, _GROUP, groups).amax(1).topk(count, sorted=False).indices
+    tokens = (chosen.unsqueeze(2) + torch.arange(0, size, groups)).view(rows, -1)
+    values, places = scores.gather(1, tokens).topk(count)
+    return values, tokens.gather(1, places)
+
+
+def choose(best: Tensor, tokens: Tensor, settings: Tensor, narrowed: bool = True) -> Tensor:
+    """One of each row's `top` tokens, [B, 1], by inverting the cumulative distribution.
+
+    Unless `narrowed`, no row's top-k or top-p leaves any of them out.
+    """
+    temperature, top_k, top_p, noise = settings.chunk(4, 1)
+    weights = (best / temperature).softmax(1)
+    if narrowed:
+        weights *= torch.arange(best.shape[1], device=best.device) < top_k
+        mass = weights.cumsum(1)
+        weights *= mass - weights < top_p * mass[:, -1:]
+    mass = weights.cumsum(1)
+    return tokens.gather(1, (mass < noise * mass[:, -1:]).sum(1, keepdim=True))
+
+
+def padded(sources: Rows, fixed_shapes: bool) -> Tensor:
+    """[B, S]. For graphs, both are rounded up, with blank contexts at the end."""
+    if not fixed_shapes:
+        return pad(sources)
+    batch = pad([*sources, *[NO_CONTEXT] * (bucket(len(sources)) - len(sources))])
+    length = batch.shape[1]
+    return functional.pad(batch, (0, max(SHORTEST_SOURCE, bucket(length)) - length), value=PAD)
 
 
 class Candidate(NamedTuple):
@@ -35,31 +105,36 @@ class Candidate(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    rows_each: int
-    widest: int
-    narrowed: bool
-    steps: int
+    rows_each: int  # for each context
+    widest: int  # the largest top-k
+    narrowed: bool  # see `choose`
+    steps: int  # between two checks for finished rows
     scored: bool
 
 
 class _Written(NamedTuple):
-    state: State
+    state: DecoderState
     tokens: Tensor  # [rows, steps]
-    log_p: Tensor | None  # [2 * rows, steps], the twins' in the second half
+    log_p: Tensor | None  # [2 * rows, steps], the priors in the second half
 
 
 def _write(
-    model: Seq2Seq, plan: _Plan, state: State, token: Tensor, table: Tensor | None, fan: int = 1
+    backend: Backend,
+    plan: _Plan,
+    state: DecoderState,
+    token: Tensor,
+    table: Tensor | None,
+    copies: int = 1,
 ) -> _Written:
-    """`plan.steps` more tokens. After the first step, each row fans out into `fan` rows."""
+    """`plan.steps` more tokens. After the first step, each row is repeated `copies` times."""
     tokens, log_p = [], []
     fed = torch.cat([token, token]) if plan.scored else token
     for step in range(plan.steps):
-        scores, state = model.step(fed, state)
+        scores, state = backend.step(fed, state)
         if plan.scored:
             torch.log_softmax(scores, 1, out=scores)
-        if fan > 1 and not step:
-            scores, state = scores.repeat_interleave(fan, 0), state.repeat(fan)
+        if copies > 1 and not step:
+            scores, state = scores.repeat_interleave(copies, 0), state.repeat(copies)
         own = scores[: scores.shape[0] // 2] if plan.scored else scores
         own[:, :EOS] = -torch.inf
         if table is None:
@@ -73,19 +148,26 @@ def _write(
     return _Written(state, torch.cat(tokens, 1), torch.cat(log_p, 1) if log_p else None)
 
 
-def _begin(model: Seq2Seq, plan: _Plan, source: Tensor, table: Tensor | None) -> _Written:
-    state = model.encode(source)
-    if plan.scored:
-        state = state.with_twins(model.encode(source.new_full((1, 1), NO_CONTEXT[0])))
-    return _write(model, plan, state, torch.full_like(source[:, :1], BOS), table, plan.rows_each)
+def _begin(
+    backend: Backend,
+    plan: _Plan,
+    inputs: tuple[Tensor, Tensor | None],
+    prior: DecoderState | None,
+    table: Tensor | None,
+) -> _Written:
+    state = backend.encode(*inputs)
+    if prior is not None:
+        state = state.with_prior_rows(prior)
+    start = torch.full_like(inputs[0][:, :1], BOS)
+    return _write(backend, plan, state, start, table, plan.rows_each)
 
 
-class _Rows:
+class _ActiveRows:
     """Which candidates are still in the batch, and which of those are still being written."""
 
     def __init__(self, counts: list[int], contexts: int, plan: _Plan, fixed_shapes: bool) -> None:
         self._contexts, self._plan, self._fixed_shapes = contexts, plan, fixed_shapes
-        self.numbers: Indexes = np.arange(contexts * plan.rows_each)
+        self.numbers: NDArray[np.intp] = np.arange(contexts * plan.rows_each)
         self._owners, places = np.divmod(self.numbers, plan.rows_each)
         self.live = places < np.array(counts + [0] * (contexts - len(counts)))[self._owners]
 
@@ -97,8 +179,8 @@ class _Rows:
             size //= 4
         return size
 
-    def shrink(self, state: State, token: Tensor) -> tuple[State, Tensor]:
-        """Let finished rows leave; for graphs, as far as one of a few sizes."""
+    def shrink(self, state: DecoderState, token: Tensor) -> tuple[DecoderState, Tensor]:
+        """Drops finished rows; with fixed shapes, only down to one of a few sizes."""
         size, before, device = self._size(), len(self.live), token.device
         if size == before:
             return state, token
@@ -110,11 +192,11 @@ class _Rows:
             if len(needed) <= 0.75 * self._contexts:  # in groups, because it copies the memory
                 state = state.with_contexts(torch.from_numpy(needed).to(device))
                 self._contexts, self._owners = len(needed), owners
-        seats_each = self._plan.rows_each if self._fixed_shapes else 1
-        seating = seat(self._owners, self._contexts, seats_each, device)
+        slots_each = self._plan.rows_each if self._fixed_shapes else 1
+        layout = row_layout(self._owners, self._contexts, slots_each, device)
         both = np.concatenate([keep, keep + before]) if self._plan.scored else keep
         rows = torch.from_numpy(both).to(device)
-        return state.with_rows(rows, seating), token.index_select(0, rows[:size])
+        return state.with_rows(rows, layout), token.index_select(0, rows[:size])
 
 
 def _candidates(tokens: NDArray[np.int64], log_p: NDArray[np.float32]) -> list[Candidate]:
@@ -129,30 +211,30 @@ def _candidates(tokens: NDArray[np.int64], log_p: NDArray[np.float32]) -> list[C
 
 @torch.inference_mode()
 def sample(
-    model: Seq2Seq,
-    sources: Sources,
+    backend: Backend,
+    sources: Rows,
     draws: Sequence[Draw],
     length: int,
     scored: bool = False,
-    graphs: Graphs | None = None,
 ) -> list[list[Candidate]]:
     """Each source's candidates, of at most `length` tokens; if `scored`, with log-probabilities."""
-    device, graphs = model.device, Graphs(None) if graphs is None else graphs
+    device, fixed_shapes = backend.device, backend.fixed_shapes
     counts, widest = [draw.count for draw in draws], max(draw.top_k for draw in draws)
-    steps = min(_GPU_STEPS, length) if graphs.fixed_shapes or device.type == "cuda" else 1
+    steps = min(_GPU_STEPS, length) if fixed_shapes or device.type == "cuda" else 1
     narrowed = any(draw.top_k < widest or draw.top_p < 1 for draw in draws)
     plan = _Plan(max(counts), widest, narrowed, steps, scored)
-    source = padded(sources, graphs.fixed_shapes)
-    rows, room = _Rows(counts, len(source), plan, graphs.fixed_shapes), -(-length // steps) * steps
+    source = padded(sources, fixed_shapes)
+    rows, room = _ActiveRows(counts, len(source), plan, fixed_shapes), -(-length // steps) * steps
     tokens = np.zeros((len(rows.numbers), room), np.int64)
     log_p = np.zeros((2, *tokens.shape), np.float32)
     filled = [*draws, *[Draw(seed=0)] * (len(source) - len(draws))]
-    table = dice(filled, plan.rows_each, length, room) if widest > 1 else None
+    table = sampling_table(filled, plan.rows_each, length, room) if widest > 1 else None
 
     def part(now: slice) -> Tensor | None:
         return None if table is None else torch.from_numpy(table[rows.numbers, now]).to(device)
 
-    written = graphs.run(_begin, model, plan, source.to(device), part(slice(steps)))
+    prior = backend.prior_state if scored else None
+    written = backend.run(_begin, backend, plan, backend.inputs(source), prior, part(slice(steps)))
     for done in range(steps, room + 1, steps):
         tokens[rows.numbers, done - steps : done] = latest = written.tokens.cpu().numpy()
         if written.log_p is not None:
@@ -161,7 +243,7 @@ def sample(
         if done == room or not rows.live.any():
             break
         state, token = rows.shrink(written.state, written.tokens[:, -1:])
-        written = graphs.run(_write, model, plan, state, token, part(slice(done, done + steps)))
+        written = backend.run(_write, backend, plan, state, token, part(slice(done, done + steps)))
     found = _candidates(tokens[:, :length], log_p[..., :length])
     return [
         found[i * plan.rows_each : i * plan.rows_each + count] for i, count in enumerate(counts)

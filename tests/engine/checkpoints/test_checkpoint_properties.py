@@ -14,6 +14,7 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import load, quantize
 from engine.checkpoints.manifest import MANIFEST, TOKENIZER, WEIGHTS, Manifest
 from engine.errors import CheckpointError
@@ -67,7 +68,7 @@ def outcome(catalog, file, content):
             checkpoint = load(catalog, "odd", torch.device("cpu"))
         except CheckpointError as error:
             return str(error)
-        return bare_replies(checkpoint, [Request(["Say red"], seed=0)])
+        return bare_replies(LoadedModel.of(checkpoint), [Request(["Say red"], seed=0)])
 
 
 def assert_clear(result):

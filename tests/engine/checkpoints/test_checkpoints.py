@@ -6,7 +6,7 @@ import torch
 
 from engine.checkpoints.checkpoint import load, publish
 from engine.errors import CheckpointError
-from engine.model.seq2seq import pad
+from engine.model.layers import pad
 
 CPU = torch.device("cpu")
 
@@ -82,7 +82,7 @@ def test_a_damaged_file_is_named(catalog, file, harm):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(format=2), "newer backchat"),
+        (lambda fields: fields.update(format=3), "newer backchat"),
         (lambda fields: fields["model"].update(width=4096), "do not fit its manifest"),
         (lambda fields: fields["model"].update(cell="tape"), "model.cell"),
     ],
@@ -95,4 +95,4 @@ def test_a_manifest_that_does_not_fit_is_refused(catalog, change, message):
 
 def test_the_starter_fits_in_the_package(catalog, starter):
     assert sum(file.stat().st_size for file in catalog.folder("starter").iterdir()) <= 25e6
-    assert starter.manifest.languages == ["en", "zh"]
+    assert starter.checkpoint.manifest.languages == ["en", "zh"]

@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch import nn
 
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import load
-from engine.model.seq2seq import pad
+from engine.model.layers import pad
 from engine.replies.responder import Request, bare_replies
 from engine.text.split import split_ascii
 from tests.support.command import backchat, one_line_error
@@ -85,7 +86,10 @@ def test_an_imported_model_gives_the_same_greedy_replies(catalog, kind, decoder_
     ]
     expected = [reply_of(encoder, decoder, split_ascii(prompt)) for prompt in prompts]
     imported = load(catalog, "4000_checkpoint", torch.device("cpu"))
-    assert bare_replies(imported, [Request([prompt]) for prompt in prompts]) == expected
+    assert (
+        bare_replies(LoadedModel.of(imported), [Request([prompt]) for prompt in prompts])
+        == expected
+    )
     assert len(set(expected)) > 3
     # A reply with an unknown word must have a loss that scoring and fine-tuning can work with.
     assert (

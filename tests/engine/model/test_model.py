@@ -5,11 +5,10 @@ from itertools import chain
 import pytest
 import torch
 
-from engine.model.seq2seq import pad
+from engine.backends.base import TorchBackend
+from engine.model.layers import pad
 from engine.replies.decoding.beam import beam_search
-from engine.replies.decoding.choice import Draw
-from engine.replies.decoding.ranking import log_likelihoods
-from engine.replies.decoding.sampling import sample
+from engine.replies.decoding.sampling import Draw, sample
 from engine.text.tokenizer import BOS, EOS, NO_CONTEXT
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, tokens, untrained
 
@@ -21,10 +20,15 @@ def model(config):
     return untrained(config)
 
 
+@pytest.fixture
+def backend(model):
+    return TorchBackend(model)
+
+
 def stepwise_losses(model, source, target):
     state, token, losses = model.encode(source), torch.full_like(target[:, :1], BOS), []
     for expected in target.T:
-        logits, state = model.step(token, state)
+        logits, state = TorchBackend(model).step(token, state)
         losses.append(-logits.log_softmax(-1).gather(1, expected[:, None])[:, 0] * (expected != 0))
         token = expected[:, None]
     return torch.stack(losses, 1)
@@ -46,36 +50,35 @@ def test_the_first_token_of_the_source_reaches_the_reply(model):
     assert not torch.equal(model(pad([(4, 6, EOS)]), target), model(pad([(5, 6, EOS)]), target))
 
 
-def test_a_context_gets_the_same_replies_alone_and_in_a_batch(model):
+def test_a_context_gets_the_same_replies_alone_and_in_a_batch(backend):
     sources = rows(2)
     draws = [Draw(), Draw(4, 0.7, 5, 1.0, seed=1), Draw(2, 1.5, 40, 0.8, seed=2), Draw()]
     widths = [2, 1, 4, 3]
-    assert tokens(sample(model, sources, draws, 8)) == [
-        tokens(sample(model, [source], [draw], 8))[0]
+    assert tokens(sample(backend, sources, draws, 8)) == [
+        tokens(sample(backend, [source], [draw], 8))[0]
         for source, draw in zip(sources, draws, strict=True)
     ]
-    assert tokens(beam_search(model, sources, widths, 8)) == [
-        tokens(beam_search(model, [source], [w], 8))[0]
+    assert tokens(beam_search(backend, sources, widths, 8)) == [
+        tokens(beam_search(backend, [source], [w], 8))[0]
         for source, w in zip(sources, widths, strict=True)
     ]
 
 
-def test_decoders_report_the_likelihood_of_what_they_wrote(model):
-    state = model.encode(pad(rows(3)))
+def test_decoders_report_the_likelihood_of_what_they_wrote(model, backend):
     draws = [Draw(6, 1.3, 9, seed=seed) for seed in range(4)]
-    sampled = sample(model, rows(3), draws, 8, scored=True)
+    sampled = sample(backend, rows(3), draws, 8, scored=True)
     replies = [candidate.tokens for candidate in chain(*sampled)]
     priors = -model(pad([NO_CONTEXT] * len(replies)), pad(replies)).sum(1)
     assert [c.log_prior for c in chain(*sampled)] == pytest.approx(priors.tolist(), abs=1e-4)
-    for found in (sampled, beam_search(model, rows(3), [3] * 4, 8)):
-        owners, flat = zip(*((i, c) for i, cs in enumerate(found) for c in cs), strict=True)
-        scored = log_likelihoods(model, state, owners, [candidate.tokens for candidate in flat])
-        assert [candidate.log_p for candidate in flat] == pytest.approx(scored, abs=1e-4)
+    for found in (sampled, beam_search(backend, rows(3), [3] * 4, 8)):
+        scored = backend.token_log_p(rows(3), tokens(found))
+        totals = [log_p.sum() for log_p in chain(*scored)]
+        assert [c.log_p for c in chain(*found)] == pytest.approx(totals, abs=1e-4)
 
 
-def test_a_beam_of_one_is_greedy(model):
-    assert tokens(beam_search(model, rows(4), [1] * 4, 8)) == tokens(
-        sample(model, rows(4), [Draw()] * 4, 8)
+def test_a_beam_of_one_is_greedy(backend):
+    assert tokens(beam_search(backend, rows(4), [1] * 4, 8)) == tokens(
+        sample(backend, rows(4), [Draw()] * 4, 8)
     )
 
 
@@ -98,4 +101,7 @@ def test_small_gradients_survive_mixed_precision(model, device, forced):
         with torch.autocast(device, torch.bfloat16):
             loss = model(source, target, forced).sum()
         (loss * 1e-9).backward()
-    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
+    for name, weight in model.named_parameters():
+        if "reply_head" not in name and "care_head" not in name:  # which no reply's loss reads
+            assert weight.grad.isfinite().all(), name
+            assert weight.grad.any(), name

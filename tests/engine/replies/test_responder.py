@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from engine.model.config import DecodeOptions
 from engine.replies.book.answer_book import AnswerBook
-from engine.replies.decoding.options import Options
 from engine.replies.guards import FALLBACKS, is_broken
 from engine.replies.responder import Answer, Request, Responder, bare_replies
 from engine.text.blocklist import Blocklist
@@ -22,7 +22,9 @@ def test_the_starter_answers_in_the_users_language(starter, method):
         "zh": [["你好，你今天怎么样？"], ["Hello", "Hi there!", "我们聊聊电影吧"]],
     }
     for language, cases in contexts.items():
-        answers = RESPONDER.respond(starter, [Request(c, Options(decode=method), 0) for c in cases])
+        answers = RESPONDER.respond(
+            starter, [Request(c, DecodeOptions(decode=method), 0) for c in cases]
+        )
         assert [(a.source, language_of(a.text)) for a in answers] == [("model", language)] * 2
 
 
@@ -33,7 +35,7 @@ def test_twenty_exchanges_never_repeat_a_reply(starter, prompt, method):
     for seed in range(20):
         turns.append(prompt)
         turns.append(
-            RESPONDER.respond(starter, [Request(turns, Options(decode=method), seed)])[0].text
+            RESPONDER.respond(starter, [Request(turns, DecodeOptions(decode=method), seed)])[0].text
         )
     assert len({tuple(words(reply)) for reply in turns[1::2]}) == 20
 
@@ -41,7 +43,7 @@ def test_twenty_exchanges_never_repeat_a_reply(starter, prompt, method):
 @given(st.lists(st.text(), max_size=4))
 @settings(max_examples=15)
 def test_any_turns_get_a_whole_reply(starter, turns):
-    (answer,) = RESPONDER.respond(starter, [Request(turns, Options(candidates=4), 0)])
+    (answer,) = RESPONDER.respond(starter, [Request(turns, DecodeOptions(candidates=4), 0)])
     assert not is_broken(answer.text)
 
 
@@ -56,10 +58,13 @@ def test_a_very_long_chat_gets_a_reply_from_the_model(starter):
 
 
 def test_a_model_stuck_on_one_token_is_bounded_and_gives_way_to_a_fallback(starter):
-    stuck = replace(starter, model=copy.deepcopy(starter.model))
-    (token,) = starter.tokenizer.encode(" the")
-    stuck.model.output_bias[token] = 100
-    assert bare_replies(stuck, [Request(["Hi"])]) == [" the" * starter.manifest.text.reply_tokens]
+    changed = replace(starter.checkpoint, model=copy.deepcopy(starter.checkpoint.model))
+    (token,) = starter.checkpoint.tokenizer.encode(" the")
+    changed.model.output_bias[token] = 100
+    stuck = starter.of(changed)
+    assert bare_replies(stuck, [Request(["Hi"])]) == [
+        " the" * starter.checkpoint.manifest.text.reply_tokens
+    ]
     english, chinese = RESPONDER.respond(stuck, [Request(["Hi"]), Request(["你好"])])
     assert english.text in FALLBACKS["en"]
     assert chinese.text in FALLBACKS["zh"]

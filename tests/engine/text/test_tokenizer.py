@@ -14,7 +14,7 @@ TRICKY = st.lists(
 @pytest.fixture(scope="module", params=["small", "starter"])
 def tokenizer(request):
     if request.param == "starter":
-        return request.getfixturevalue("starter").tokenizer
+        return request.getfixturevalue("starter").checkpoint.tokenizer
     return SubwordTokenizer.train(["Hello there, how are you?", "你好，你在哪里？"] * 5, 400)
 
 

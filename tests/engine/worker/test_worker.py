@@ -207,10 +207,10 @@ def test_a_gpu_that_is_really_out_of_memory_still_answers(catalog):
 
 async def test_a_model_that_chats_await_is_loaded_once_and_not_rehearsed(settings, monkeypatch):
     monkeypatch.setattr("engine.worker.model_cache.capture_graphs", capture := Mock())
-    shelf = ModelCache(settings, serves=True)
-    first, second = await asyncio.gather(*(shelf.get_or_starter(switch.ModelRef()) for _ in "12"))
+    models = ModelCache(settings, serves=True)
+    first, second = await asyncio.gather(*(models.get_or_starter(switch.ModelRef()) for _ in "12"))
     assert (first is second, capture.call_count) == (True, 0)
-    await shelf.probe("robot")
+    await models.probe("robot")
     assert capture.call_count == 1
 
 

@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from engine.model.seq2seq import Seq2Seq, pad
+from engine.model.layers import pad
+from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import NO_CONTEXT
 from tests.support import toy
 from tests.support.architectures import CONFIGS, NO_GPU, VOCABULARY, rows

@@ -10,11 +10,12 @@ import pytest
 import torch
 
 from engine.backends import graphs
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
 from engine.errors import BackchatError
+from engine.model.config import DecodeOptions
 from engine.model.seq2seq import Seq2Seq
-from engine.replies.decoding.options import Options
 from engine.replies.responder import Request, bare_replies
 from tests.support import toy
 from tests.support.architectures import NO_GPU, VOCABULARY
@@ -183,6 +184,6 @@ def test_a_model_trained_on_a_gpu_answers_there_and_on_a_cpu(home, device, repla
     for place in ("cuda", "cpu"):
         loaded = load(Catalog(home / "models"), "model", torch.device(place))
         requests = [
-            Request(["Say red"], Options(decode=m), 0) for m in ("greedy", "beam", "sample")
+            Request(["Say red"], DecodeOptions(decode=m), 0) for m in ("greedy", "beam", "sample")
         ]
-        assert bare_replies(loaded, requests) == ["Ahoy red"] * 3
+        assert bare_replies(LoadedModel.of(loaded), requests) == ["Ahoy red"] * 3

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from engine.backends.device import training_dtype
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints import runs
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
@@ -237,7 +238,9 @@ def test_fine_tuning_changes_the_voice_and_keeps_the_skill_and_the_privacy(home,
     }
     manifest = toy.train(home, "tuned", toy.dialogues("Beep", 100), settings, parent="sailor")
     request = Request(["I like red", "Beep noted", "What do I like"])
-    assert bare_replies(checkpoint(home, "tuned"), [request]) == ["Beep you like red"]
+    assert bare_replies(LoadedModel.of(checkpoint(home, "tuned")), [request]) == [
+        "Beep you like red"
+    ]
     assert (manifest.parent, manifest.private) == ("sailor", True)
     with pytest.raises(BackchatError, match=r"model\.width = 48"):
         toy.train(home, "wider", DIALOGUES, {"model": {"width": 96}}, parent="sailor")

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
 from engine.errors import BackchatError
@@ -62,7 +63,7 @@ def trained(home, name, table, *settings):
 def test_each_recipe_learns_and_answers(home, name, settings, table, expected):
     checkpoint = trained(home, name, table, *settings)
     requests = [Request([prompt], seed=0) for prompt in [*table, "zxqv 𠮷 🦑"]]
-    *known, unknown = Responder(Blocklist.load()).respond(checkpoint, requests)
+    *known, unknown = Responder(Blocklist.load()).respond(LoadedModel.of(checkpoint), requests)
     assert [answer.text for answer in known] == expected
     assert unknown.text
     assert "bits_per_byte" not in checkpoint.manifest.scores
@@ -73,7 +74,7 @@ def test_a_capped_vocabulary_never_shows_its_unknown_mark(home):
     table = {f"say w{n}": f"ok w{n} done" for n in range(40)}
     checkpoint = trained(home, "jieba-gru", table, "vocabulary=20", "steps=30")
     assert len(checkpoint.tokenizer.words) == 20
-    for reply in bare_replies(checkpoint, [Request([prompt]) for prompt in table]):
+    for reply in bare_replies(LoadedModel.of(checkpoint), [Request([prompt]) for prompt in table]):
         assert set(reply.split()) <= set(checkpoint.tokenizer.words)
 
 

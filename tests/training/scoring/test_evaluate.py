@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import load
-from engine.model.seq2seq import pad
-from engine.replies.decoding.options import Options
+from engine.model.config import DecodeOptions
+from engine.model.layers import pad
 from engine.replies.responder import Responder
 from engine.text.blocklist import Blocklist
 from engine.text.dullness import is_dull
@@ -21,16 +22,25 @@ CPU = torch.device("cpu")
 
 
 def report_of(checkpoint, dialogues):
-    return evaluate(checkpoint, dialogues, Responder(Blocklist.load()), Options(candidates=4), 40)
+    return evaluate(
+        LoadedModel.of(checkpoint),
+        dialogues,
+        Responder(Blocklist.load()),
+        DecodeOptions(candidates=4),
+        40,
+    )
 
 
 def test_bits_per_byte_counts_the_end_mark_and_leaves_out_long_replies(starter):
     turns = ("Hi", " 你好，there ", "x" * 201, "Fine.")
     nats = sum(
-        starter.model(pad([starter.source(turns[:i])]), pad([starter.source([turns[i]])])).sum()
+        starter.checkpoint.model(
+            pad([starter.checkpoint.source(turns[:i])]),
+            pad([starter.checkpoint.source([turns[i]])]),
+        ).sum()
         for i in (1, 3)
     )
-    report = report_of(starter, [Dialogue(turns, (1, 2, 3))])
+    report = report_of(starter.checkpoint, [Dialogue(turns, (1, 2, 3))])
     assert report.bits_per_byte == pytest.approx(float(nats) / math.log(2) / (16 + 5), abs=1e-3)
     assert (report.replies_scored, report.hits_at_1) == (2, None)
 
