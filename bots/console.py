@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager, suppress
 
 from bots.outbound.text import parse_command
 from bots.platform import Incoming, Platform, Receiver, Suggester
+from bots.settings import BotSettings
 from engine.queue.messages import ChatKey, Reply
-from engine.settings import Settings
 from engine.text.files import standard_input
 
 CHAT = ChatKey("console", "0", "0")
@@ -20,12 +20,12 @@ USER = "console:0"
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-def terminal_settings(settings: Settings) -> Settings:
+def terminal_settings(settings: BotSettings) -> BotSettings:
     """The person at the terminal is an admin, whom no list or limit applies to.
 
     They wait for each reply, so there are no bursts, and no queue or notice may get in between.
     """
-    roomy = {name: Settings.model_fields[name].default for name in ("chat_queue", "bot_queue")}
+    roomy = {name: BotSettings.model_fields[name].default for name in ("chat_queue", "bot_queue")}
     own = {"admins": frozenset([USER]), "burst_seconds": 0, "takeover_seconds": 3600}
     return settings.model_copy(update=roomy | own | {"batch_size": 1})
 

@@ -4,10 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from bots.state.health import Health
 from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
+
+CHECK_SECONDS = 10.0
+"""The time limit for a call in `Platform.check`."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,13 @@ class Undeliverable(Exception):
     """The platform will never take this reply. The reason holds no message text."""
 
 
+class Diagnosis(NamedTuple):
+    """The result of one check of `backchat doctor`."""
+
+    grade: Literal["ok", "skip", "warn", "FAIL"]
+    text: str
+
+
 class Platform(ABC):
     sends_per_second: float = float("inf")
     """The platform's limit over all chats."""
@@ -102,6 +113,10 @@ class Platform(ABC):
     @abstractmethod
     async def send(self, reply: Reply, text: str, part: int) -> None:
         """Send one of `render`'s parts, or raise SendLater, SendElsewhere or Undeliverable."""
+
+    async def check(self) -> Diagnosis:
+        """Test the set-up for `backchat doctor`, or raise BackchatError. The bot may be running."""
+        return Diagnosis("ok", "There is nothing to check")
 
     def render(self, text: str) -> list[str]:
         """The text as messages that fit, ping nobody and format nothing."""

@@ -10,12 +10,12 @@ from bots.inbound.intake import Intake
 from bots.locales import say
 from bots.outbound.delivery import Delivery
 from bots.platform import Platform
+from bots.settings import BotSettings
 from bots.state.bot import Bot
 from bots.state.lease import Lease
 from engine.lifecycle import race
 from engine.queue.store.base import ACCOUNTS, Store, Superseded
 from engine.queue.switch import Switchboard
-from engine.settings import Settings
 
 DRAIN_SECONDS = 5.0
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ async def serve(
     platform: Platform,
     store: Store,
     switchboard: Switchboard,
-    settings: Settings,
+    settings: BotSettings,
     stop: asyncio.Event,
 ) -> None:
     """Serve until `stop` is set, then send what is left, for a few seconds at most."""

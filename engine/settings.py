@@ -1,12 +1,16 @@
 """Settings, from the environment and `.env`. `.env.example` lists each of them."""
 
+import difflib
+import io
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import platformdirs
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     Field,
@@ -15,24 +19,25 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from engine.env_file import read_env_file
 from engine.errors import BackchatError, first_problem
 from engine.model.config import DecodeOptions, Precision
+from engine.text.files import read_text
 
 PREFIX = "BACKCHAT_"
 _GPU_BATCH_SIZE = 256
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
-Ids = Annotated[frozenset[str], NoDecode]
-Trigger = Literal["mention", "all", "sometimes"]
-Memory = Literal["shared", "member"]
-_PERSON = re.compile(r"(telegram|discord):[0-9]+")
-LISTABLE = re.compile(r"(telegram|discord):([0-9]+:)?-?[0-9]+|discord:(role|server):[0-9]+")
-"""What an allow or block list can name: a person, a chat, a role or a server."""
+S = TypeVar("S", bound="Settings")
+
+
+def lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 class Settings(BaseSettings, DecodeOptions):
+    """The engine's settings. The bots and each platform add theirs in subclasses."""
+
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
 
     home: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("backchat"))
@@ -46,28 +51,6 @@ class Settings(BaseSettings, DecodeOptions):
     metrics_port: int | None = Field(default=None, ge=0, le=65535)
     stuck_seconds: float = Field(default=60, ge=1)
 
-    telegram_token: SecretStr | None = None
-    telegram_api_url: str = "https://api.telegram.org"
-    telegram_proxy: SecretStr | None = None
-    telegram_webhook_url: str | None = None
-    telegram_webhook_secret: SecretStr | None = None
-    telegram_webhook_host: str = "127.0.0.1"
-    telegram_webhook_port: int = Field(default=8080, ge=1, le=65535)
-    discord_token: SecretStr | None = None
-    discord_api_url: str = "https://discord.com"
-    discord_proxy: SecretStr | None = None
-    discord_message_content: bool = False
-    pacing: bool = True
-
-    admins: Ids = frozenset()
-    allow: Ids = frozenset()
-    block: Ids = frozenset()
-    user_rate: int = Field(default=30, ge=0)
-    chat_rate: int = Field(default=90, ge=0)
-
-    trigger: Trigger = "mention"
-    interject_chance: float = Field(default=0.05, ge=0, le=1)
-    memory: Memory = "shared"
     burst_seconds: float = Field(default=1, ge=0, le=10)
     silence_hours: float = Field(default=6, gt=0)
 
@@ -82,19 +65,9 @@ class Settings(BaseSettings, DecodeOptions):
     deadline_seconds: float = Field(default=3600, gt=0)
     takeover_seconds: float = Field(default=15, ge=1, le=3600)
 
-    @field_validator(
-        "device",
-        "precision",
-        "log_level",
-        "log_format",
-        "decode",
-        "trigger",
-        "memory",
-        mode="before",
-    )
-    @classmethod
-    def _ignore_case(cls, value: object) -> object:
-        return value.strip().lower() if isinstance(value, str) else value
+    _ignore_case = field_validator(
+        "device", "precision", "log_level", "log_format", "decode", mode="before"
+    )(lower_case)
 
     @field_validator("device")
     @classmethod
@@ -103,65 +76,10 @@ class Settings(BaseSettings, DecodeOptions):
             raise ValueError("use auto, cpu, cuda or cuda:N")
         return value
 
-    @field_validator("admins", mode="before")
-    @classmethod
-    def _split_admins(cls, value: object) -> object:
-        wanted = "a numeric id such as telegram:1234 or discord:5678 (send /id to the bot)"
-        return _parse_ids(value, _PERSON, wanted)
-
-    @field_validator("allow", "block", mode="before")
-    @classmethod
-    def _split_list(cls, value: object) -> object:
-        wanted = "a person or a chat as /id shows them, discord:role:1234 or discord:server:1234"
-        return _parse_ids(value, LISTABLE, wanted)
-
-    @field_validator("telegram_proxy", "discord_proxy")
-    @classmethod
-    def _check_proxy(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
-        socks = ("socks5", "socks5h") if info.field_name == "telegram_proxy" else ()
-        if value and not _is_url(value.get_secret_value(), ("http", *socks)):
-            other = " or socks5://127.0.0.1:1080" if socks else ""
-            raise ValueError(f"use an address such as http://127.0.0.1:7890{other}")
-        return value
-
-    @field_validator("telegram_webhook_url")
-    @classmethod
-    def _check_webhook_url(cls, value: str | None) -> str | None:
-        if value and not _is_url(value, ("http", "https")):
-            raise ValueError("use an address such as https://bot.example.org/telegram")
-        return value
-
-    @field_validator("telegram_webhook_secret")
-    @classmethod
-    def _check_secret(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
-        secret = value.get_secret_value() if value else ""
-        needed = secret or info.data.get("telegram_webhook_url")
-        if needed and not re.fullmatch(r"[\w-]{16,256}", secret, re.ASCII):
-            raise ValueError(
-                "a webhook needs a secret of 16 to 256 letters, digits, '-' or '_'; "
-                "make one with `openssl rand -hex 32`"
-            )
-        return value
-
-    @field_validator("telegram_token", "discord_token")
-    @classmethod
-    def _check_token(cls, value: SecretStr | None) -> SecretStr | None:
-        token = value.get_secret_value().strip() if value else ""
-        if token and not re.fullmatch(r"[\w.:-]+", token, re.ASCII):
-            raise ValueError("it holds characters that no token has; paste the token alone")
-        return SecretStr(token) if token else None
-
-    @field_validator("telegram_api_url", "discord_api_url")
-    @classmethod
-    def _check_api_url(cls, value: str) -> str:
-        if not _is_url(value, ("http", "https")):
-            raise ValueError("use an address such as http://127.0.0.1:8081")
-        return value.rstrip("/")
-
     @field_validator("redis_url")
     @classmethod
     def _check_redis_url(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
-        if value and not _is_url(value.get_secret_value(), ("redis", "rediss", "unix")):
+        if value and not is_url(value.get_secret_value(), ("redis", "rediss", "unix")):
             raise ValueError(
                 "use an address such as redis://:password@127.0.0.1:6379/0, "
                 "with any / ? # in the password percent-encoded, or in BACKCHAT_REDIS_PASSWORD"
@@ -195,42 +113,25 @@ class Settings(BaseSettings, DecodeOptions):
         return _GPU_BATCH_SIZE if device_type == "cuda" and not chosen else self.batch_size
 
     def secrets(self) -> list[str]:
-        """Texts that must never be shown or logged."""
-        tokens = (self.telegram_token, self.discord_token, self.telegram_webhook_secret)
-        found = [token.get_secret_value() for token in tokens if token]
-        for address in filter(None, (self.redis_url, self.telegram_proxy, self.discord_proxy)):
-            url = urlsplit(address.get_secret_value())
-            password = url.password or ""
-            found += [address.get_secret_value(), password, unquote(password)]
+        """Texts that must never be shown or logged: each SecretStr, and any password in it."""
+        found = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        for url in [urlsplit(text) for text in found if is_url(text)]:
+            found += [url.password or "", unquote(url.password or "")]
             found += parse_qs(url.query).get("password", [])
-        return [secret for secret in found if secret]
+        return sorted(filter(None, found), key=len, reverse=True)  # one may contain another
 
 
 def reveal(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None
 
 
-def split_ids(text: str) -> list[str]:
-    return re.findall(r"[^\s,;，；]+", re.sub(r"\s*[:：]\s*", ":", text.lower()))
-
-
-def _parse_ids(value: object, form: re.Pattern[str], wanted: str) -> object:
-    if not isinstance(value, str):
-        return value
-    entries = split_ids(value)
-    for number, entry in enumerate(entries, 1):
-        if not form.fullmatch(entry):
-            raise ValueError(f"entry {number} is not {wanted}")
-    return frozenset(entries)
-
-
-def _is_url(value: str, schemes: tuple[str, ...]) -> bool:
+def is_url(value: str, schemes: tuple[str, ...] | None = None) -> bool:
     try:
         url = urlsplit(value)
         located = url.path if url.scheme == "unix" else url.hostname and url.port != 0
     except ValueError:
         return False
-    return url.scheme in schemes and bool(located)
+    return (schemes is None or url.scheme in schemes) and bool(located)
 
 
 def _with_password(address: str, password: str) -> str:
@@ -241,10 +142,34 @@ def _with_password(address: str, password: str) -> str:
     return f"{url.scheme}://{login}@{url.netloc.rpartition('@')[2]}{url.path}?{url.query}"
 
 
-def load_settings(env_file: Path = Path(".env")) -> Settings:
-    saved = read_env_file(env_file, PREFIX, Settings.model_fields) if env_file.is_file() else {}
+def _read_env_file(path: Path, fields: Iterable[str]) -> dict[str, str]:
+    """Its settings, less those that the environment overrides. No error quotes a line."""
+    overridden = {name.upper() for name, value in os.environ.items() if value}
+    known = [PREFIX + field.upper() for field in fields]
+    found = {}
+    for line in parse_stream(io.StringIO(read_text(path), newline=None)):
+        text = line.original.string
+        number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+        name = (line.key or "").upper()
+        if line.error:
+            raise BackchatError(
+                f"{path}, line {number}: write it as NAME=value, or start it with #"
+            )
+        if name.startswith(PREFIX) and (name not in known or line.value is None):
+            close = difflib.get_close_matches(name[: max(map(len, known))], known, 1, 0)[0]
+            raise BackchatError(
+                f"{path}, line {number}: no such setting; did you mean {close}=...?"
+            )
+        if name in known and line.value and name not in overridden:
+            found[name.removeprefix(PREFIX).lower()] = line.value
+    return found
+
+
+def read_settings(kind: type[S], env_file: Path = Path(".env")) -> S:
+    """`kind` has to hold every setting, because an unknown name in the file is an error."""
+    saved = _read_env_file(env_file, kind.model_fields) if env_file.is_file() else {}
     try:
-        return Settings(**saved)  # type: ignore[arg-type]
+        return kind(**saved)  # type: ignore[arg-type]
     except ValidationError as error:
         field, reason = first_problem(error)
         raise BackchatError(f"Correct {PREFIX}{field.upper()}: {reason}") from None

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from backchat.settings import AllSettings
 from engine.checkpoints.catalog import Catalog
 from engine.queue.store import open_store
-from engine.settings import Settings
 from tests.support.redis_server import RedisServer
 
 GUARD = Path(__file__).parent / "support" / "guard"
@@ -62,7 +62,7 @@ def redis_server(tmp_path_factory):
 
 @pytest.fixture
 def settings(home):
-    return Settings(pacing=False)
+    return AllSettings(pacing=False)
 
 
 @pytest.fixture

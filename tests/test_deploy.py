@@ -8,14 +8,15 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
-from engine.settings import PREFIX, Settings
+from backchat.settings import AllSettings
+from engine.settings import PREFIX
 from engine.worker.loop import DRAIN_SECONDS
 
 ROOT = Path(__file__).parent.parent
 SERVICES = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text("utf-8"))["services"]
 OURS = {name: service for name, service in SERVICES.items() if "env_file" in service}
 UNITS = sorted((ROOT / "deploy/systemd").iterdir())
-SETTINGS = {PREFIX + name.upper(): field for name, field in Settings.model_fields.items()}
+SETTINGS = {PREFIX + name.upper(): field for name, field in AllSettings.model_fields.items()}
 
 
 @pytest.mark.parametrize("name", OURS)

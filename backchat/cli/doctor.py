@@ -1,91 +1,19 @@
-"""`backchat doctor`: its report, and the checks that know no platform. Needs no torch."""
+"""`backchat doctor`."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from functools import partial
-from importlib.util import find_spec
-
-from backchat.cli.extras import missing_extra
-from engine.errors import BackchatError
-from engine.monitoring.diagnosis import Check, Diagnosis
-from engine.monitoring.logs import redact
-from engine.queue.store import open_store
-from engine.queue.switch import ModelRef, Switchboard
-from engine.settings import Settings, load_settings
-from engine.text.blocklist import Blocklist
+import typer
 
 
-async def _admins(settings: Settings) -> Diagnosis:
-    if (settings.telegram_token or settings.discord_token) and not settings.admins:
-        return Diagnosis("warn", "Nobody is an admin; send /id to the bot and set BACKCHAT_ADMINS")
-    return Diagnosis("ok", "They are all valid")
+def doctor() -> None:
+    """Check the settings, tokens, store, device and checkpoints, and say how to mend each."""
+    import asyncio
 
+    from backchat.checks import examine
 
-async def _store(settings: Settings) -> Diagnosis:
-    async with open_store(settings) as store:
-        if risks := await store.risks():
-            raise BackchatError(". ".join(risks))
-    return Diagnosis("ok", "Redis" if settings.redis_url else f"SQLite, in {settings.home}")
+    async def report() -> bool:
+        failed = False
+        async for subject, (grade, text) in examine():
+            typer.echo(f"{grade:5}{subject:11}{text}")
+            failed |= grade == "FAIL"
+        return failed
 
-
-async def _device(settings: Settings) -> Diagnosis:
-    from engine.backends.device import pick_device
-
-    return Diagnosis("ok", str(pick_device(settings.device)))
-
-
-async def _checkpoints(settings: Settings) -> Diagnosis:
-    from engine.worker.model_cache import ModelCache
-
-    try:
-        async with open_store(settings) as store:
-            switchboard = Switchboard(store)
-            models = [await switchboard.default(), *(await switchboard.pins()).values()]
-    except BackchatError:  # which the store's own check reports
-        models = [ModelRef()]
-    cache = ModelCache(settings)
-    for model in dict.fromkeys(models):
-        await cache.get(model)
-    names = ", ".join(dict.fromkeys(model.name for model in models))
-    return Diagnosis("ok", f"Loaded and got an answer from {names}")
-
-
-async def _answers(settings: Settings) -> Diagnosis:
-    from engine.replies.book.answer_book import AnswerBook
-
-    AnswerBook(settings.answers)
-    Blocklist.load(settings.blocklist)
-    return Diagnosis("ok", "The answer book and the list of blocked words can be read")
-
-
-async def _workers_elsewhere(settings: Settings) -> Diagnosis:
-    async with open_store(settings) as store:
-        workers = await Switchboard(store).workers()
-    if not workers:
-        return Diagnosis("warn", "This host has no torch; start `backchat worker` on one that has")
-    return Diagnosis("ok", f"Running elsewhere, on {', '.join(w.device for w in workers)}")
-
-
-async def _attempt(check: Callable[[], Awaitable[Diagnosis]]) -> Diagnosis:
-    try:
-        return await check()
-    except BackchatError as error:
-        return Diagnosis("FAIL", " ".join(str(error).splitlines()))
-    except ModuleNotFoundError as error:
-        return Diagnosis("FAIL", missing_extra(error))
-
-
-async def examine(platforms: Mapping[str, Check]) -> AsyncIterator[tuple[str, Diagnosis]]:
-    """Each subject with its diagnosis, as soon as that is known."""
-    try:
-        settings = load_settings()
-    except BackchatError as error:
-        yield "settings", Diagnosis("FAIL", str(error))
-        return
-    checks: dict[str, Check] = {"settings": _admins, **platforms, "store": _store}
-    if settings.redis_url and not find_spec("torch"):
-        checks["workers"] = _workers_elsewhere
-    else:
-        checks |= {"device": _device, "checkpoint": _checkpoints, "answers": _answers}
-    for subject, check in checks.items():
-        grade, text = await _attempt(partial(check, settings))
-        yield subject, Diagnosis(grade, redact(text, settings.secrets()))
+    raise typer.Exit(int(asyncio.run(report())))

@@ -1,6 +1,7 @@
 """`backchat models`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from backchat.cli.options import AsJson, default_model, start, with_switchboard
+from bots.registry import platforms
 from engine.errors import BackchatError
 
 if TYPE_CHECKING:
@@ -70,6 +72,11 @@ def allow(name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows
     """Let a private checkpoint serve one chat."""
     settings = start()
     sha256 = _catalog(settings).manifest(name).weights_sha256
+    if not re.fullmatch(r"[a-z]+:\d+:-?\d+", chat):
+        first = next(iter(platforms().values()))
+        raise BackchatError(
+            f"Name the chat as /id shows it there, like {first.name}:{first.example_room}"
+        )
     with_switchboard(settings, lambda switchboard: switchboard.allow(name, sha256, chat))
     typer.echo(f"An admin can now send /model {name} in {chat}.")
 

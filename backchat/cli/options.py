@@ -10,6 +10,7 @@ from typer import Option
 from engine.errors import BackchatError
 
 if TYPE_CHECKING:
+    from bots.settings import BotSettings
     from engine.model.config import DecodeOptions, Method
     from engine.queue.switch import Finding, Switchboard
     from engine.settings import Settings
@@ -24,10 +25,10 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 
 
-def start(quiet: bool = False) -> "Settings":
+def start(quiet: bool = False) -> "BotSettings":
     """Every command's first step."""
+    from backchat.settings import load_settings
     from engine.monitoring.logs import set_up_logging
-    from engine.settings import load_settings
 
     settings = load_settings()
     set_up_logging(settings, quiet)

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from backchat.settings import AllSettings
 from benchmarks.queue.crowd import Crowd, Row
 from benchmarks.queue.rig import Rig
 from bots.platform import Incoming, Platform, Receiver, Suggester
@@ -14,7 +15,6 @@ from engine.queue import policy
 from engine.queue.messages import ChatKey, Message, Reply
 from engine.queue.store import open_store
 from engine.queue.switch import Switchboard
-from engine.settings import Settings
 
 _BOT, _FIRST_ID = "7000000000", 5_000_000_000  # as long as Telegram's
 
@@ -50,7 +50,7 @@ async def _running(rig: Rig, kind: str) -> AsyncIterator[Crowd]:
     """SQLite in one process, as in `backchat run`; Redis with the worker in another."""
     if kind == "redis":
         rig.start_worker()
-    settings, platform, stop = Settings(), Direct(), asyncio.Event()
+    settings, platform, stop = AllSettings(), Direct(), asyncio.Event()
     async with open_store(settings) as store, asyncio.TaskGroup() as parts:
         if kind == "sqlite":
             from benchmarks.queue.echo import started_worker
@@ -63,7 +63,7 @@ async def _running(rig: Rig, kind: str) -> AsyncIterator[Crowd]:
 
 async def _alone(chats: int, messages: int) -> Row:
     """Only the store's own five calls, one batch after another."""
-    settings, ids, account = Settings(), itertools.count(), f"telegram:{_BOT}0"
+    settings, ids, account = AllSettings(), itertools.count(), f"telegram:{_BOT}0"
     keys = itertools.cycle(
         ChatKey("telegram", f"{_BOT}0", str(_FIRST_ID + n)) for n in range(chats)
     )
@@ -91,7 +91,7 @@ async def measure(
         rig.start_redis()
     yield f"the store alone, {chats:,} chats, full histories", await _alone(chats, messages)
     async with _running(rig, kind) as crowd:
-        regulars, kept = itertools.cycle(range(chats)), Settings().history_exchanges
+        regulars, kept = itertools.cycle(range(chats)), AllSettings().history_exchanges
         await crowd.flood(regulars, chats)
         empty = rig.stored_bytes()
         await crowd.flood(regulars, chats * kept)

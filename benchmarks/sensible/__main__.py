@@ -16,12 +16,12 @@ from statistics import fmean
 import torch
 import typer
 
+from backchat.settings import load_settings
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
 from engine.model.config import DecodeOptions
 from engine.replies.responder import Request, Responder
-from engine.settings import load_settings
 from engine.text.blocklist import Blocklist
 
 app = typer.Typer()

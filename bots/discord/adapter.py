@@ -9,19 +9,19 @@ from typing import Any
 import discord
 
 from bots.discord import slash
-from bots.discord.client import Client, log_in, needs_content
+from bots.discord.client import FAULTS, NO_INTENT, Client, describe, log_in, try_to_log_in
 from bots.discord.events import Origin, from_interaction, from_message, removals
 from bots.discord.gateway import Gateway
 from bots.discord.inbox import Inbox
 from bots.discord.markdown import escape
 from bots.discord.placeholders import Placeholders
 from bots.discord.sender import Sender
+from bots.discord.settings import DiscordSettings
 from bots.outbound.text import split
-from bots.platform import Incoming, Platform, Receiver, Suggester
+from bots.platform import CHECK_SECONDS, Diagnosis, Incoming, Platform, Receiver, Suggester
 from engine.errors import BackchatError
 from engine.lifecycle import race
 from engine.queue.messages import ChatKey, Reply
-from engine.settings import Settings
 
 _LONGEST_MESSAGE = 2000
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Discord(Platform):
     _client: Client
     _sender: Sender
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: DiscordSettings) -> None:
         super().__init__()
         if settings.discord_token is None:
             raise BackchatError(
@@ -41,7 +41,7 @@ class Discord(Platform):
             )
         self._settings, self._placeholders = settings, Placeholders()
         self._background: set[asyncio.Task[None]] = set()
-        self.deafness = None if needs_content(settings) else "no_content_intent"
+        self.deafness = None if settings.discord_needs_content else "no_content_intent"
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -61,6 +61,24 @@ class Discord(Platform):
             finally:
                 running = [task for task in self._background if task.cancel()]
                 await asyncio.gather(*running, self._placeholders.aclose(), return_exceptions=True)
+
+    async def check(self) -> Diagnosis:
+        settings = self._settings
+        try:
+            client = await try_to_log_in(settings, CHECK_SECONDS)
+        except FAULTS as error:
+            raise BackchatError(
+                f"Cannot reach Discord ({describe(error)}); check the network, "
+                "BACKCHAT_DISCORD_PROXY and BACKCHAT_DISCORD_API_URL"
+            ) from None
+        async with client:
+            flags = client.application_flags
+            granted = flags.gateway_message_content or flags.gateway_message_content_limited
+            if settings.discord_needs_content and not granted:
+                raise BackchatError(NO_INTENT)
+            return Diagnosis(
+                "ok", f"The token is that of {client.user}; invite it with {client.invite}"
+            )
 
     async def listen(self, receive: Receiver, suggest: Suggester) -> None:
         inbox, bot = Inbox(receive), self._client.bot_id

@@ -14,8 +14,9 @@ from discord.http import Route
 from discord.state import AutoShardedConnectionState, ConnectionState
 
 from bots.discord.buckets import forget_spent_buckets
+from bots.discord.settings import DiscordSettings
 from engine.errors import BackchatError
-from engine.settings import Settings, reveal
+from engine.settings import reveal
 
 FAULTS = (OSError, aiohttp.ClientError, discord.HTTPException, discord.RateLimited)
 """How a call can fail. A time-out is an OSError."""
@@ -36,10 +37,6 @@ _PERMISSIONS = discord.Permissions(
 log = logging.getLogger(__name__)
 
 
-def needs_content(settings: Settings) -> bool:
-    return settings.discord_message_content or settings.trigger != "mention"
-
-
 def _parse(event: str, parser: Callable[[Any], None], data: Any) -> None:
     """The library lets an event that it or `Client.take` cannot read end the whole connection."""
     try:
@@ -52,14 +49,14 @@ class Client(discord.Client):
     take: Callable[[str, Any], None]
     """Gets each event as it is read. The library's own handlers are tasks, which have no order."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: DiscordSettings) -> None:
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         # The library's debug lines hold whole messages, and its HTTP warnings hold addresses,
         # of which an interaction's token is a part.
         logging.getLogger("discord").setLevel(logging.WARNING)
         logging.getLogger("discord.http").setLevel(logging.ERROR)
         intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
-        intents.message_content = needs_content(settings)
+        intents.message_content = settings.discord_needs_content
         super().__init__(
             intents=intents,
             proxy=reveal(settings.discord_proxy),
@@ -123,7 +120,7 @@ def pause_after(failures: int) -> float:
     return min(0.1 * 2.0 ** min(failures, 10), LONGEST_PAUSE)
 
 
-async def log_in(settings: Settings) -> Client:
+async def log_in(settings: DiscordSettings) -> Client:
     """A client that has logged in over REST, however long the network takes to allow it."""
     failures = count()
     while True:
@@ -135,7 +132,7 @@ async def log_in(settings: Settings) -> Client:
         await asyncio.sleep(pause_after(earlier))
 
 
-async def try_to_log_in(settings: Settings, seconds: float = CALL_SECONDS) -> Client:
+async def try_to_log_in(settings: DiscordSettings, seconds: float = CALL_SECONDS) -> Client:
     """Raises one of FAULTS if another try may work, and otherwise BackchatError."""
     Route.BASE = f"{settings.discord_api_url}/api/v10"
     # A new client each time, because a second login would leak the first one's HTTP session.

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from bots.platform import Incoming
+from bots.registry import platforms
+from bots.settings import LISTABLE, BotSettings, split_ids
 from engine.queue.messages import ChatKey
 from engine.queue.store.base import Store
-from engine.settings import LISTABLE, Settings, split_ids
 
 BLOCKED = "blocked"
 """The table of /block, which adds to BACKCHAT_BLOCK."""
@@ -15,11 +16,10 @@ FORMERLY = "formerly"
 """A moved room's earlier name, by which the lists in the settings still know it."""
 Standing = Literal["welcome", "unlisted", "blocked"]
 _LONGEST_TARGET = 64  # a platform and two ids of 20 digits, with room for spaces
-_SHORTHANDS = {r"<@!?([0-9]+)>": r"\1", r"<@&([0-9]+)>": r"role:\1"}
 
 
 def standing(
-    author: str, names: set[str], settings: Settings, blocked: Collection[str]
+    author: str, names: set[str], settings: BotSettings, blocked: Collection[str]
 ) -> Standing:
     """A block beats an allowance, and neither applies to the operator's admins."""
     if author in settings.admins:
@@ -29,7 +29,9 @@ def standing(
     return "unlisted" if settings.allow and names.isdisjoint(settings.allow) else "welcome"
 
 
-async def standings(store: Store, settings: Settings, batch: Sequence[Incoming]) -> list[Standing]:
+async def standings(
+    store: Store, settings: BotSettings, batch: Sequence[Incoming]
+) -> list[Standing]:
     # A chat also goes by its own id alone, which no other chat or person of its platform has.
     names = [
         {i.author, i.chat.room, f"{i.chat.platform}:{i.chat.chat}", *i.memberships} for i in batch
@@ -48,10 +50,11 @@ def parse_target(text: str, chat: ChatKey) -> str | None:
     match split_ids(text):
         case ["here"]:
             return chat.room
-        case [word] if re.fullmatch("-[0-9]+", word):  # a Telegram group, and never a person
-            return f"{chat.account}:{word}" if chat.platform == "telegram" else None
         case [word]:
-            for shorthand, entry in _SHORTHANDS.items():
-                word = re.sub(shorthand, entry, word)
+            spec = platforms().get(chat.platform)
+            for shorthand, entry in spec.shorthands.items() if spec else ():
+                word = re.sub(shorthand, entry.format(bot=chat.bot), word)
+            if word.startswith("-"):  # no person has such an id
+                return None
             return next(filter(LISTABLE.fullmatch, [word, f"{chat.platform}:{word}"]), None)
     return None

@@ -5,9 +5,9 @@ import re
 
 from bots.commands.table import COMMANDS
 from bots.platform import Incoming
+from bots.settings import Trigger
 from bots.state.rooms import Preferences
 from engine.queue.messages import Message
-from engine.settings import Trigger
 from engine.text.language import Language
 
 MAX_CHARACTERS = 4096

@@ -3,10 +3,10 @@
 from collections import deque
 
 from bots.platform import Platform
+from bots.settings import BotSettings
 from bots.state.rooms import Rooms
 from engine.queue.store.base import Store
 from engine.queue.switch import Switchboard
-from engine.settings import Settings
 
 
 class Bot:
@@ -16,7 +16,7 @@ class Bot:
         account: str,
         store: Store,
         switchboard: Switchboard,
-        settings: Settings,
+        settings: BotSettings,
     ) -> None:
         self.platform, self.account = platform, account
         self.store, self.switchboard, self.settings = store, switchboard, settings

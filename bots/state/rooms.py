@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from bots.inbound.access import BLOCKED, FORMERLY
+from bots.settings import BotSettings, MemoryScope, Trigger
 from engine.queue.messages import Record
 from engine.queue.store.base import Store
 from engine.queue.switch import Switchboard
-from engine.settings import Memory, Settings, Trigger
 
 _CHOSEN = "preferences"
 Speech = Literal["auto", "en", "zh"]
 CHOICES: dict[str, tuple[str, ...]] = {
     "trigger": get_args(Trigger),
-    "memory": get_args(Memory),
+    "memory": get_args(MemoryScope),
     "language": get_args(Speech),
 }
 log = logging.getLogger(__name__)
@@ -22,14 +22,14 @@ log = logging.getLogger(__name__)
 
 class Preferences(Record):
     trigger: Trigger
-    memory: Memory
+    memory: MemoryScope
     language: Speech = "auto"
 
 
 class Rooms:
     """Each choice is stored by itself, so what a room has not chosen follows the settings."""
 
-    def __init__(self, store: Store, switchboard: Switchboard, settings: Settings) -> None:
+    def __init__(self, store: Store, switchboard: Switchboard, settings: BotSettings) -> None:
         self._store, self._switchboard = store, switchboard
         self._defaults = Preferences(trigger=settings.trigger, memory=settings.memory)
 

@@ -8,11 +8,14 @@ from typing import TypeVar
 
 from telegram import Bot, ChatMember, LinkPreviewOptions, Update
 from telegram.constants import ChatAction, FloodLimit, MessageLimit
-from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
+from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, TelegramError
 
 from bots.commands.table import COMMANDS
+from bots.locales import say
 from bots.outbound.text import split
 from bots.platform import (
+    CHECK_SECONDS,
+    Diagnosis,
     Incoming,
     Platform,
     Receiver,
@@ -21,15 +24,15 @@ from bots.platform import (
     Suggester,
     Undeliverable,
 )
-from bots.telegram.client import asked_wait, open_configured, reason
+from bots.telegram.client import WRONG_TOKEN, asked_wait, open_configured, reason
 from bots.telegram.outgoing import defuse, keyboard, quote
 from bots.telegram.polling import poll
 from bots.telegram.retry import Retry
+from bots.telegram.settings import TelegramSettings
 from bots.telegram.updates import room, translate
 from bots.telegram.webhook import Webhook
 from engine.errors import BackchatError
 from engine.queue.messages import ChatKey, Reply
-from engine.settings import Settings
 from engine.text.language import Language
 
 _MENUS: dict[Language, str | None] = {"en": None, "zh": "zh"}
@@ -47,7 +50,9 @@ class Telegram(Platform):
     sends_per_second = FloodLimit.MESSAGES_PER_SECOND - 2  # the network can bunch sends up
     _bot: Bot
 
-    def __init__(self, settings: Settings, *, poll_seconds: int = 25, timeout: float = 15) -> None:
+    def __init__(
+        self, settings: TelegramSettings, *, poll_seconds: int = 25, timeout: float = 15
+    ) -> None:
         """Telegram holds an empty poll for `poll_seconds`; `timeout` later it counts as lost."""
         super().__init__()
         if settings.telegram_token is None:
@@ -67,6 +72,30 @@ class Telegram(Platform):
                 self.deafness = "privacy_mode"
                 log.info("Privacy mode is on, so in groups use /chat or a reply, not a mention")
             yield f"telegram:{self._bot.id}"
+
+    async def check(self) -> Diagnosis:
+        settings = self._settings
+        async with open_configured(settings, CHECK_SECONDS) as bot:
+            try:
+                me = await bot.get_me()
+                webhook = await bot.get_webhook_info() if settings.telegram_webhook_url else None
+            except InvalidToken:
+                raise BackchatError(WRONG_TOKEN) from None
+            except TelegramError as error:
+                raise BackchatError(
+                    f"Cannot reach Telegram ({reason(error, bot.token)}); check the network, "
+                    "BACKCHAT_TELEGRAM_PROXY and BACKCHAT_TELEGRAM_API_URL"
+                ) from None
+        ours = webhook and webhook.url == settings.telegram_webhook_url
+        if webhook and ours and webhook.pending_update_count and webhook.last_error_message:
+            return Diagnosis(
+                "warn",
+                f"Telegram cannot reach the webhook ({webhook.last_error_message}); "
+                "start the bot, and forward BACKCHAT_TELEGRAM_WEBHOOK_URL to its port",
+            )
+        if settings.trigger != "mention" and not me.can_read_all_group_messages:
+            return Diagnosis("warn", say("en", "privacy_mode"))
+        return Diagnosis("ok", f"The token is that of {me.link}")
 
     async def _register_menus(self) -> None:
         try:

@@ -14,8 +14,9 @@ from telegram import Bot, Update
 from telegram.error import RetryAfter, TelegramError
 from telegram.request import BaseRequest, HTTPXRequest
 
+from bots.telegram.settings import TelegramSettings
 from engine.errors import BackchatError
-from engine.settings import Settings, reveal
+from engine.settings import reveal
 
 _CONNECTIONS = 40  # delivery's 32 senders and the poll, with some to spare
 WRONG_TOKEN = (
@@ -119,7 +120,7 @@ async def open_bot(
         yield Bot(token, f"{api_url}/bot", request=connections, get_updates_request=connections)
 
 
-def open_configured(settings: Settings, timeout: float) -> AbstractAsyncContextManager[Bot]:
+def open_configured(settings: TelegramSettings, timeout: float) -> AbstractAsyncContextManager[Bot]:
     token, proxy = reveal(settings.telegram_token) or "", reveal(settings.telegram_proxy)
     return open_bot(token, settings.telegram_api_url, timeout, proxy)
 

@@ -13,10 +13,10 @@ from telegram.error import BadRequest
 from bots.state.health import Health
 from bots.telegram.client import read_update
 from bots.telegram.retry import Retry
+from bots.telegram.settings import TelegramSettings
 from bots.telegram.updates import WANTED
 from engine.errors import BackchatError
 from engine.lifecycle import race
-from engine.settings import Settings
 
 CHECK_SECONDS = 60.0
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Webhook:
-    def __init__(self, bot: Bot, retry: Retry, health: Health, settings: Settings) -> None:
+    def __init__(self, bot: Bot, retry: Retry, health: Health, settings: TelegramSettings) -> None:
         assert settings.telegram_webhook_url
         assert settings.telegram_webhook_secret
         self._bot, self._retry, self._health = bot, retry, health

@@ -18,7 +18,7 @@ SCRATCH = "none"
 _STARTER_FOLDER = Path(__file__).parent.parent / STARTER
 _NAME = re.compile(r"\w[\w.-]*")
 _MANIFEST_BYTES = 2**24
-_NAME_BYTES = 48  # a name has to fit in a Telegram button's 64 bytes of data
+_NAME_BYTES = 48  # a name has to fit in a chat button's 64 bytes of data
 
 
 def is_valid_name(name: str) -> bool:

@@ -20,7 +20,6 @@ from engine.queue.store.base import Store
 from engine.settings import Settings
 
 T = TypeVar("T")
-_FIRST_PORTS = {"run": 9700, "telegram": 9710, "discord": 9720, "worker": 9730}
 _STORE_SECONDS = 2.0
 _PULSE_SECONDS = 0.25
 log = logging.getLogger(__name__)
@@ -45,10 +44,10 @@ class Monitor:
         self._loop, self._last_pulse = asyncio.get_running_loop(), time.monotonic()
 
     @asynccontextmanager
-    async def serving(self, command: str) -> AsyncIterator[None]:
+    async def serving(self, first_port: int) -> AsyncIterator[None]:
+        """Unless a port is set, it takes the first free one from `first_port` on."""
         host, port = self._settings.metrics_host, self._settings.metrics_port
-        first = _FIRST_PORTS[command]
-        ports = [port] if port else [*range(first, first + 64), 0]
+        ports = [port] if port else [*range(first_port, first_port + 64), 0]
         pages = {"/healthz": self._health, "/readyz": self._readiness, "/metrics": self._metrics}
         with ExitStack() as stack:
             stack.callback(asyncio.create_task(self._pulse()).cancel)

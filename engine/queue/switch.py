@@ -5,7 +5,6 @@ does the pointer move.
 """
 
 import asyncio
-import re
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -126,8 +125,6 @@ class Switchboard:
 
     async def allow(self, name: str, sha256: str, room: str) -> None:
         """Let a private model serve a chat."""
-        if not re.fullmatch(r"[a-z]+:\d+:-?\d+", room):
-            raise CheckpointError("Name the chat as /id shows it there, like telegram:123:-456")
         await self._store.put(_ALLOWED, f"{room} {name}", sha256)
 
     async def move(self, old: str, new: str) -> None:

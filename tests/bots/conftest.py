@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from backchat.settings import AllSettings
 from bots.discord.adapter import Discord
 from bots.telegram.adapter import Telegram
-from engine.settings import Settings
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord_gateway import MESSAGE_CONTENT
 from tests.standins.telegram import TelegramStandIn
@@ -32,7 +32,7 @@ def start(app, store):
 
     @asynccontextmanager
     async def running(worker=echo, store=store, **changes):
-        settings = Settings(**changes)
+        settings = AllSettings(**changes)
         platform = {"telegram": Telegram, "discord": Discord}[app.name](settings)
         async with serving(platform, store, settings, worker):
             await app.ready()
@@ -47,7 +47,7 @@ def start_with_model(start, store, catalog):
 
     @asynccontextmanager
     async def running(wrap=None, store=store, **changes):
-        settings = Settings(decode="greedy", device="cpu", **changes)
+        settings = AllSettings(decode="greedy", device="cpu", **changes)
         async with start(None, store, **changes), working(store, settings, wrap):
             yield
 

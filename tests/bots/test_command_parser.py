@@ -10,18 +10,19 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from telegram import Message, User
 
+from backchat.settings import AllSettings
 from bots.commands.runner import Runner
 from bots.commands.table import COMMANDS
 from bots.inbound.access import parse_target
 from bots.inbound.intake import Intake
 from bots.inbound.triggers import MAX_CHARACTERS
 from bots.outbound.text import parse_command
+from bots.settings import LISTABLE
 from bots.state.bot import Bot
 from bots.telegram.incoming import from_message
 from engine.queue.messages import ChatKey
 from engine.queue.store import open_store
 from engine.queue.switch import Switchboard
-from engine.settings import LISTABLE, Settings
 from tests.bots.test_core import Paper, said
 from tests.standins.telegram_objects import BOT, direct_chat, person
 
@@ -99,7 +100,7 @@ def test_a_megabyte_takes_linear_time_and_memory(piece):
 
 
 async def replies_to(line):
-    settings = Settings(admins="telegram:1")
+    settings = AllSettings(admins="telegram:1")
     async with open_store(settings, temporary=True) as store:
         bot = Bot(Paper(), "paper:1", store, Switchboard(store), settings)
         runner = Runner(bot)

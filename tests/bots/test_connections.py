@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from backchat.settings import AllSettings
 from bots.discord.adapter import Discord
 from bots.telegram.adapter import Telegram
 from engine.queue.store import open_store
-from engine.settings import Settings
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord_payloads import Place
 from tests.standins.telegram import TelegramStandIn
@@ -26,7 +26,7 @@ async def test_a_redis_restart_heals_itself(app, start, redis_server):
     async def all_answered():
         return await store.counts() == {"received": 2, "answered": 2}
 
-    async with open_store(Settings(redis_url=redis_server.url)) as store, start(store=store):
+    async with open_store(AllSettings(redis_url=redis_server.url)) as store, start(store=store):
         await app.ask(1, "before")
         redis_server.kill()
         await app.say(1, "during")
@@ -93,7 +93,7 @@ async def test_status_tells_of_trouble_that_has_healed(app, start):
 async def test_chats_with_the_same_number_on_two_platforms_do_not_mix(store):
     async with TelegramStandIn() as telegram, DiscordStandIn() as discord:
         env = {**telegram.env, **discord.env}
-        settings = Settings(**{k.removeprefix("BACKCHAT_").lower(): v for k, v in env.items()})
+        settings = AllSettings(**{k.removeprefix("BACKCHAT_").lower(): v for k, v in env.items()})
         async with (
             serving(Telegram(settings), store, settings),
             serving(Discord(settings), store, settings, worker=None),

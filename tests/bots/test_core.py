@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backchat.settings import AllSettings
 from bots.commands.runner import Runner
 from bots.inbound.intake import Intake
 from bots.inbound.limits import RateLimiter, Spells
@@ -20,7 +21,6 @@ from bots.platform import Incoming, Platform, SendLater, Undeliverable
 from bots.state.bot import Bot
 from engine.queue.messages import ChatKey
 from engine.queue.switch import Switchboard
-from engine.settings import Settings
 from tests.support.running import eventually, serving, until
 
 NUMBERS = itertools.count()
@@ -63,7 +63,7 @@ def said(line, chat=1, author="telegram:1"):
 
 @pytest.fixture
 def settings():
-    return Settings(pacing=False, chat_queue=3, admins="telegram:9")
+    return AllSettings(pacing=False, chat_queue=3, admins="telegram:9")
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ async def test_a_second_process_waits_for_the_lease_and_then_takes_over(store, s
 async def test_pacing_spaces_out_a_chats_sends(store):
     paper = Paper()
     paper.gap = lambda chat: 0.2
-    async with serving(paper, store, Settings()):
+    async with serving(paper, store, AllSettings()):
         started = time.monotonic()
         paper.incoming.put_nowait([said("a|b"), said("c")])
         await paper.texts(3)
@@ -148,7 +148,7 @@ async def test_pacing_spaces_out_a_chats_sends(store):
 async def test_stopping_sends_the_replies_that_pacing_has_held_back(store):
     paper = Paper()
     paper.gap = lambda chat: 0.1
-    async with serving(paper, store, Settings()):
+    async with serving(paper, store, AllSettings()):
         paper.incoming.put_nowait([said("a|b|c|d")])
         await paper.texts(1)
     assert paper.sent == ["echo: a", "b", "c", "d"]

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 import redis
 
+from backchat.settings import AllSettings
 from bots.locales import say
 from engine.queue.messages import Commit, Exchange, Message, _warn_once
-from engine.settings import Settings
 from tests.bots.test_core import Paper, said
 from tests.support.running import serving, working
 
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.parametrize(
 @pytest.fixture(params=["sqlite", "redis"])
 def settings(request, catalog):
     url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
-    return Settings(redis_url=url, decode="greedy", device="cpu", burst_seconds=0, pacing=False)
+    return AllSettings(redis_url=url, decode="greedy", device="cpu", burst_seconds=0, pacing=False)
 
 
 def overwrite(settings, chat, damage):

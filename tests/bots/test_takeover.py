@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from backchat.settings import AllSettings
 from bots.outbound.delivery import Delivery
 from bots.state.bot import Bot
 from bots.state.lease import Lease
@@ -12,7 +13,6 @@ from engine.lifecycle import race
 from engine.queue.messages import ChatKey, Reply
 from engine.queue.store.base import RECEIVERS, Superseded
 from engine.queue.switch import Switchboard
-from engine.settings import Settings
 from tests.bots.test_core import Paper, said
 from tests.engine.queue.test_store import ACCOUNT, message
 from tests.support.running import serving
@@ -21,7 +21,7 @@ from tests.support.running import serving
 @pytest.fixture(params=["sqlite", "redis"])
 def settings(request):
     url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
-    return Settings(redis_url=url)
+    return AllSettings(redis_url=url)
 
 
 async def test_a_process_that_was_frozen_cannot_store_old_messages_behind_newer_ones(store):

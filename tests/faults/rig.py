@@ -10,9 +10,9 @@ from unittest.mock import patch
 
 from aiohttp import web
 
+from backchat.settings import AllSettings
 from engine.lifecycle import race
 from engine.queue.store import open_store
-from engine.settings import Settings
 from tests.faults import checker
 from tests.faults.crowd import Crowd
 from tests.faults.processes import Part
@@ -55,7 +55,7 @@ class Rig:
                 await self.start_redis()
                 stack.callback(self.redis.kill)
                 self._changes["redis_url"] = self.redis.url
-            self.settings = Settings(**self._changes)
+            self.settings = AllSettings(**self._changes)
             self.store = await stack.enter_async_context(open_store(self.settings))
             apart = ["telegram", "discord"] * (1 + spare_bots) + ["worker"] * workers
             await self._start(stack, apart if self._on_redis else ["run"], model)

@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from backchat.settings import AllSettings
 from bots.discord.adapter import Discord
-from engine.settings import Settings
 from tests.standins.discord import DiscordStandIn
 from tests.support.running import serving
 
@@ -20,7 +20,7 @@ async def discord_fixture():
 def settings_fixture(discord, monkeypatch):
     for name, value in discord.env.items():
         monkeypatch.setenv(name, value)
-    return Settings(pacing=False, admins=discord.author(9))
+    return AllSettings(pacing=False, admins=discord.author(9))
 
 
 @pytest.fixture(name="bot")

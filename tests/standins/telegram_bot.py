@@ -3,15 +3,15 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from backchat.settings import AllSettings
 from bots.telegram.adapter import Telegram
-from engine.settings import Settings
 from tests.standins.telegram import TOKEN
 from tests.support.running import serving
 
 
 def settings_for(standin, **changes):
     values = {"telegram_token": TOKEN, "pacing": False, **changes}
-    return Settings(telegram_api_url=standin.server.url, **values)
+    return AllSettings(telegram_api_url=standin.server.url, **values)
 
 
 def running(standin, store, **changes):

@@ -21,7 +21,7 @@ ACCOUNTS = "accounts"
 """The table of every bot that has used the store, so that its queue is seen while it is down."""
 RECEIVERS = "receivers"
 """The table of the process that has last begun to receive for each account."""
-SEEN_SECONDS = 25 * 3600  # Telegram offers an unconfirmed update again for 24 hours
+SEEN_SECONDS = 25 * 3600  # a platform may offer an unconfirmed message again for 24 hours
 _SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]

@@ -2,13 +2,13 @@
 
 import asyncio
 
+from backchat.settings import AllSettings
 from bots.discord.client import Client
-from engine.settings import Settings
 
 
 async def test_only_limits_that_have_run_out_are_forgotten(monkeypatch):
     monkeypatch.setattr("bots.discord.buckets.IDLE_SECONDS", 0.5)
-    async with Client(Settings()) as client:
+    async with Client(AllSettings()) as client:
         names = ("unlimited", "run out", "running", "sending")
         _, run_out, running, sending = map(client.http.get_ratelimit, names)
         now = asyncio.get_running_loop().time()

@@ -8,10 +8,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from backchat.settings import AllSettings
 from bots.discord import inbox, sessions
 from bots.discord.adapter import Discord
 from engine.errors import BackchatError
-from engine.settings import Settings
 from tests.standins.discord import TOKEN
 from tests.standins.discord_fixtures import (  # noqa: F401
     bot_fixture,
@@ -71,7 +71,7 @@ def warnings(caplog):
 
 @pytest.mark.parametrize("token", [None, f"{TOKEN}-revoked"])
 async def test_a_missing_or_wrong_token_names_the_setting(discord, settings, token):
-    assert "BACKCHAT_DISCORD_TOKEN" in await failure(Settings(discord_token=token))
+    assert "BACKCHAT_DISCORD_TOKEN" in await failure(AllSettings(discord_token=token))
     assert len(discord.rest.calls["log_in"]) == bool(token)
 
 
@@ -81,7 +81,7 @@ async def test_an_address_that_is_not_the_api_names_the_setting(settings):
 
     async with RawTestServer(page) as site:
         for url in (f"{settings.discord_api_url}/api/v10", str(site.make_url(""))):
-            assert "BACKCHAT_DISCORD_API_URL" in await failure(Settings(discord_api_url=url))
+            assert "BACKCHAT_DISCORD_API_URL" in await failure(AllSettings(discord_api_url=url))
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ async def test_it_shards_itself_and_again_when_discord_asks(discord, settings, s
 
 
 async def test_the_content_intent_is_asked_for_only_when_needed(discord, settings):
-    for needy in (Settings(trigger="all"), Settings(discord_message_content=True)):
+    for needy in (AllSettings(trigger="all"), AllSettings(discord_message_content=True)):
         assert "Message Content Intent" in await failure(needy)
     assert discord.gateway.identifies == 2
 

@@ -93,7 +93,7 @@ async def test_its_variables_are_enough_for_another_process(standin, monkeypatch
     program = """
 import asyncio
 from bots.telegram.adapter import Telegram
-from engine.settings import load_settings
+from backchat.settings import load_settings
 async def main():
     async with Telegram(load_settings()).connect(): pass
 asyncio.run(main())

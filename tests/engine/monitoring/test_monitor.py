@@ -30,7 +30,7 @@ async def monitored(store, **parts):
     settings = Settings(metrics_port=free_port(), stuck_seconds=1)
     monitor = Monitor(store, settings, asyncio.Event())
     monitor.parts = parts
-    async with monitor.serving("worker"):
+    async with monitor.serving(0):
         yield f"http://127.0.0.1:{settings.metrics_port}"
 
 
@@ -121,5 +121,5 @@ def test_a_port_that_is_taken_is_passed_over_or_reported():
 
 async def test_port_zero_turns_the_server_off(store, monkeypatch):
     monkeypatch.setattr(socket.socket, "bind", lambda *_: pytest.fail("it listens"))
-    async with Monitor(store, Settings(metrics_port=0), asyncio.Event()).serving("run"):
+    async with Monitor(store, Settings(metrics_port=0), asyncio.Event()).serving(0):
         pass

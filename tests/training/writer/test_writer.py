@@ -10,8 +10,8 @@ import torch
 from typer.testing import CliRunner
 
 from backchat.cli import app
+from backchat.settings import load_settings
 from engine.errors import BackchatError
-from engine.settings import load_settings
 from training.data.vectors import Vectors
 from training.writer import pipeline, store
 from training.writer.fit import accuracy, fit, share_of

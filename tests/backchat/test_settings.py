@@ -7,9 +7,9 @@ from unittest.mock import Mock
 import pytest
 from redis.connection import parse_url
 
+from backchat.settings import AllSettings, load_settings
 from engine.errors import BackchatError
 from engine.monitoring.logs import JsonFormatter, RedactingFormatter
-from engine.settings import Settings, load_settings
 
 EXAMPLE = Path(__file__).parents[2] / ".env.example"
 
@@ -17,9 +17,9 @@ EXAMPLE = Path(__file__).parents[2] / ".env.example"
 def test_the_example_lists_every_setting_with_its_default():
     text = EXAMPLE.read_text("utf-8")
     listed = re.findall(r"^(?:# )?BACKCHAT_(\w+)=", text, re.MULTILINE)
-    assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)
+    assert sorted(listed) == sorted(name.upper() for name in AllSettings.model_fields)
     Path(".env").write_text(text.replace("# BACKCHAT_", "BACKCHAT_"), "utf-8")
-    assert load_settings() == Settings()
+    assert load_settings() == AllSettings()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
@@ -68,7 +68,7 @@ def test_a_bad_setting_is_named_without_its_value(line, advice):
 
 
 def test_secrets_are_blanked_out_of_tracebacks():
-    settings = Settings(telegram_token="1:hush", redis_url="redis://:p%40ssword@localhost")
+    settings = AllSettings(telegram_token="1:hush", redis_url="redis://:p%40ssword@localhost")
     error = ValueError("https://host/bot1:hush/getMe with p@ssword")
     record = logging.LogRecord(
         "x", logging.ERROR, "", 0, "%s", ("p%40ssword",), (ValueError, error, None)
@@ -79,7 +79,7 @@ def test_secrets_are_blanked_out_of_tracebacks():
 
 
 def test_a_json_log_line_holds_its_traceback_and_no_secret():
-    settings = Settings(redis_url="redis://localhost", redis_password='hush"\\é')
+    settings = AllSettings(redis_url="redis://localhost", redis_password='hush"\\é')
     error = ValueError(f'hush"\\é in {settings.redis_url.get_secret_value()}')
     record = logging.LogRecord("x", logging.ERROR, "", 0, "a\nb", (), (ValueError, error, None))
     (line,) = JsonFormatter(settings.secrets()).format(record).splitlines()
@@ -105,19 +105,19 @@ def test_a_password_of_any_characters_joins_the_address(url, rest):
 
 
 def test_the_batch_size_follows_the_device_unless_it_is_set():
-    assert Settings().batch_size_on("cuda") > Settings().batch_size_on("cpu")
-    assert Settings(batch_size=32).batch_size_on("cuda") == 32
+    assert AllSettings().batch_size_on("cuda") > AllSettings().batch_size_on("cpu")
+    assert AllSettings(batch_size=32).batch_size_on("cuda") == 32
 
 
 def test_a_models_folder_of_another_user_is_named_as_that(monkeypatch):
     with monkeypatch.context() as patch:  # for root, no mode would refuse it
         patch.setattr("os.scandir", Mock(side_effect=PermissionError))
         with pytest.raises(BackchatError, match="as its owner"):
-            Settings().models  # noqa: B018
+            AllSettings().models  # noqa: B018
 
 
 def test_every_kind_of_secret_is_known():
-    settings = Settings(
+    settings = AllSettings(
         redis_url="unix:///run/redis.sock?password=one",
         discord_proxy="http://me:two@localhost:1",
         telegram_webhook_secret="three" * 4,

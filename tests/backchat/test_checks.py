@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from backchat.cli.doctor import examine
-from bots.checkup import CHECKS
+from backchat.checks import examine
 from engine.queue.switch import ModelRef, Switchboard
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
@@ -25,7 +24,7 @@ async def platforms(monkeypatch, store, catalog):
 
 
 async def complaints():
-    return {s: " ".join(found) async for s, found in examine(CHECKS) if found.grade != "ok"}
+    return {s: " ".join(found) async for s, found in examine() if found.grade != "ok"}
 
 
 async def test_a_sound_set_up_passes_and_is_left_alone(platforms):

@@ -1,0 +1,105 @@
+"""The checks of `backchat doctor`. Each fails by raising BackchatError. Needs no torch."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from importlib.util import find_spec
+
+from backchat.extras import missing_extra
+from backchat.settings import load_settings
+from bots.platform import Diagnosis, Platform
+from bots.registry import PlatformSpec, platforms
+from bots.settings import BotSettings
+from engine.errors import BackchatError
+from engine.monitoring.logs import redact
+from engine.queue.store import open_store
+from engine.queue.switch import ModelRef, Switchboard
+from engine.settings import Settings
+from engine.text.blocklist import Blocklist
+
+
+async def _admins(settings: BotSettings) -> Diagnosis:
+    if any(spec.has_token(settings) for spec in platforms().values()) and not settings.admins:
+        return Diagnosis("warn", "Nobody is an admin; send /id to the bot and set BACKCHAT_ADMINS")
+    return Diagnosis("ok", "They are all valid")
+
+
+async def _platform(spec: PlatformSpec, settings: Settings) -> Diagnosis:
+    if not spec.has_token(settings):
+        return Diagnosis("skip", f"{spec.token_variable} is not set; see docs/{spec.name}.md")
+    adapter: Platform = spec.adapter_class()(settings)
+    return await adapter.check()
+
+
+async def _store(settings: Settings) -> Diagnosis:
+    async with open_store(settings) as store:
+        if risks := await store.risks():
+            raise BackchatError(". ".join(risks))
+    return Diagnosis("ok", "Redis" if settings.redis_url else f"SQLite, in {settings.home}")
+
+
+async def _device(settings: Settings) -> Diagnosis:
+    from engine.backends.device import pick_device
+
+    return Diagnosis("ok", str(pick_device(settings.device)))
+
+
+async def _checkpoints(settings: Settings) -> Diagnosis:
+    from engine.worker.model_cache import ModelCache
+
+    try:
+        async with open_store(settings) as store:
+            switchboard = Switchboard(store)
+            models = [await switchboard.default(), *(await switchboard.pins()).values()]
+    except BackchatError:  # which the store's own check reports
+        models = [ModelRef()]
+    cache = ModelCache(settings)
+    for model in dict.fromkeys(models):
+        await cache.get(model)
+    names = ", ".join(dict.fromkeys(model.name for model in models))
+    return Diagnosis("ok", f"Loaded and got an answer from {names}")
+
+
+async def _answers(settings: Settings) -> Diagnosis:
+    from engine.replies.book.answer_book import AnswerBook
+
+    AnswerBook(settings.answers)
+    Blocklist.load(settings.blocklist)
+    return Diagnosis("ok", "The answer book and the list of blocked words can be read")
+
+
+async def _workers_elsewhere(settings: Settings) -> Diagnosis:
+    async with open_store(settings) as store:
+        workers = await Switchboard(store).workers()
+    if not workers:
+        return Diagnosis("warn", "This host has no torch; start `backchat worker` on one that has")
+    return Diagnosis("ok", f"Running elsewhere, on {', '.join(w.device for w in workers)}")
+
+
+async def _attempt(check: Callable[[], Awaitable[Diagnosis]]) -> Diagnosis:
+    try:
+        return await check()
+    except BackchatError as error:
+        return Diagnosis("FAIL", " ".join(str(error).splitlines()))
+    except ModuleNotFoundError as error:
+        return Diagnosis("FAIL", missing_extra(error))
+
+
+async def examine() -> AsyncIterator[tuple[str, Diagnosis]]:
+    """Each subject with its diagnosis, as soon as that is known."""
+    try:
+        settings = load_settings()
+    except BackchatError as error:
+        yield "settings", Diagnosis("FAIL", str(error))
+        return
+    checks: dict[str, Callable[[BotSettings], Awaitable[Diagnosis]]] = {
+        "settings": _admins,
+        **{name: partial(_platform, spec) for name, spec in platforms().items()},
+        "store": _store,
+    }
+    if settings.redis_url and not find_spec("torch"):
+        checks["workers"] = _workers_elsewhere
+    else:
+        checks |= {"device": _device, "checkpoint": _checkpoints, "answers": _answers}
+    for subject, check in checks.items():
+        grade, text = await _attempt(partial(check, settings))
+        yield subject, Diagnosis(grade, redact(text, settings.secrets()))

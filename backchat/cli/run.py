@@ -1,0 +1,62 @@
+"""`backchat run`, `chat`, `worker` and each platform's command."""
+
+from collections.abc import Callable
+
+import typer
+
+from backchat.cli.options import Model, default_model, start
+from bots.registry import PlatformSpec, platforms
+from engine.errors import BackchatError
+
+_RUN_METRICS_PORT, _WORKER_METRICS_PORT = 9700, 9730
+
+
+def _need_redis(url: object) -> None:
+    if not url:
+        raise BackchatError(
+            "Separate processes meet in Redis: set BACKCHAT_REDIS_URL, or use `backchat run`"
+        )
+
+
+def run() -> None:
+    """Serve each platform that has a token, with a worker. With no token, chat in the terminal."""
+    from backchat.process import run_process
+
+    settings, specs = start(), platforms().values()
+    if adapters := {s.name: s.adapter_class()(settings) for s in specs if s.has_token(settings)}:
+        run_process(settings, adapters, metrics_port=_RUN_METRICS_PORT)
+    else:
+        variables = " or ".join(spec.token_variable for spec in specs)
+        typer.echo(f"No {variables} is set, so the chat is here.", err=True)
+        chat()
+
+
+def chat(model: Model = None) -> None:
+    """Talk in the terminal. Nothing that is said is kept."""
+    from backchat.process import run_process
+    from bots.console import Console, terminal_settings
+
+    settings = start(quiet=True)
+    name = default_model(settings) if model is None else model
+    run_process(terminal_settings(settings), {"console": Console()}, terminal_model=name)
+
+
+def platform_command(spec: PlatformSpec) -> Callable[[], None]:
+    def command() -> None:
+        from backchat.process import run_process
+
+        settings = start()
+        adapters = {spec.name: spec.adapter_class()(settings)}
+        _need_redis(settings.redis_url)
+        run_process(settings, adapters, with_worker=False, metrics_port=spec.metrics_port)
+
+    return command
+
+
+def worker() -> None:
+    """Run only a worker, over Redis."""
+    from backchat.process import run_process
+
+    settings = start()
+    _need_redis(settings.redis_url)
+    run_process(settings, {}, metrics_port=_WORKER_METRICS_PORT)

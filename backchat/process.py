@@ -1,0 +1,60 @@
+"""Wires one long-running process: its store, bots, worker and monitor."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+
+from bots.platform import Platform
+from bots.service import serve
+from bots.settings import BotSettings
+from engine.lifecycle import race, stop_signal, together
+from engine.monitoring.monitor import Monitor
+from engine.queue.store import open_store
+from engine.queue.store.base import Store
+from engine.queue.switch import Switchboard
+
+log = logging.getLogger("backchat")
+
+
+async def _report_risks(store: Store) -> None:
+    for risk in await store.risks():
+        log.warning("%s", risk)
+
+
+def run_process(
+    settings: BotSettings,
+    platforms: Mapping[str, Platform],
+    with_worker: bool = True,
+    metrics_port: int | None = None,
+    terminal_model: str | None = None,
+) -> None:
+    """Runs until a signal. With a `terminal_model`, the store is temporary and starts on that."""
+    terminal = terminal_model is not None
+
+    async def run_parts() -> None:
+        async with open_store(settings, temporary=terminal) as store, AsyncExitStack() as stack:
+            stop, parts = stop_signal(), []
+            monitor = Monitor(store, settings, stop)
+            monitor.parts = {name: platform.health.state for name, platform in platforms.items()}
+            if with_worker:
+                monitor.parts["worker"] = lambda: "starting"
+            if metrics_port:
+                await stack.enter_async_context(monitor.serving(metrics_port))
+            await race(_report_risks(store), stop.wait())
+            if with_worker:
+                from engine.worker.loop import Worker
+
+                worker = Worker(store, settings)
+                await worker.start(terminal_model)
+                monitor.parts["worker"] = worker.state
+                parts.append(worker.run(stop))
+                if not platforms:
+                    log.info("The worker is ready on %s", worker.models.device)
+            gc.freeze()  # a full collection of torch's objects would stall every chat
+            switchboard = Switchboard(store, terminal=terminal)
+            parts += [serve(p, store, switchboard, settings, stop) for p in platforms.values()]
+            await together(stop, *parts)
+
+    asyncio.run(run_parts())

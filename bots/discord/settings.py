@@ -1,0 +1,18 @@
+"""The BACKCHAT_DISCORD_* settings."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, SecretStr
+
+from bots.settings import ApiUrl, BotSettings, Token, check_proxy
+
+
+class DiscordSettings(BotSettings):
+    discord_token: Token = None
+    discord_api_url: ApiUrl = "https://discord.com"
+    discord_proxy: Annotated[SecretStr | None, AfterValidator(check_proxy)] = None
+    discord_message_content: bool = False
+
+    @property
+    def discord_needs_content(self) -> bool:
+        return self.discord_message_content or self.trigger != "mention"

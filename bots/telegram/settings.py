@@ -1,0 +1,41 @@
+"""The BACKCHAT_TELEGRAM_* settings."""
+
+import re
+from functools import partial
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator
+
+from bots.settings import ApiUrl, BotSettings, Token, check_proxy
+from engine.settings import is_url
+
+Proxy = Annotated[SecretStr | None, AfterValidator(partial(check_proxy, socks=True))]
+
+
+class TelegramSettings(BotSettings):
+    telegram_token: Token = None
+    telegram_api_url: ApiUrl = "https://api.telegram.org"
+    telegram_proxy: Proxy = None
+    telegram_webhook_url: str | None = None
+    telegram_webhook_secret: SecretStr | None = None
+    telegram_webhook_host: str = "127.0.0.1"
+    telegram_webhook_port: int = Field(default=8080, ge=1, le=65535)
+
+    @field_validator("telegram_webhook_url")
+    @classmethod
+    def _check_webhook_url(cls, value: str | None) -> str | None:
+        if value and not is_url(value, ("http", "https")):
+            raise ValueError("use an address such as https://bot.example.org/telegram")
+        return value
+
+    @field_validator("telegram_webhook_secret")
+    @classmethod
+    def _check_secret(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        secret = value.get_secret_value() if value else ""
+        needed = secret or info.data.get("telegram_webhook_url")
+        if needed and not re.fullmatch(r"[\w-]{16,256}", secret, re.ASCII):
+            raise ValueError(
+                "a webhook needs a secret of 16 to 256 letters, digits, '-' or '_'; "
+                "make one with `openssl rand -hex 32`"
+            )
+        return value
