@@ -2,7 +2,10 @@
 
 from bots.registry import platforms
 
-_MODEL = "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece torch yaml"
+_MODEL = (
+    "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece snowballstemmer "
+    "torch yaml"
+)
 
 
 def missing_extra(error: ModuleNotFoundError) -> str:

@@ -8,6 +8,7 @@ import json
 import random
 import statistics
 import time
+import timeit
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from engine.text.files import read_text
 
 CHAT = {"en": "dailydialog", "zh": "lccc"}
 CHAT_SAMPLE = 2000
+REPEATED = ["a", "i ", "i just ", "我", "活着", ". ", "are you a bot "]
 
 
 def dialogues(path: Path) -> list[list[str]]:
@@ -82,12 +84,13 @@ def measure_shipped(chat: list[str], show: bool) -> None:
     crisis = sum("988" in answer for _, answer in matched)
     print("  chat taken for self-harm:", share(crisis, len(chat)))
     print("  chat taken for asking who it is:", share(len(matched) - crisis, len(chat)))
-    longest, times = " ".join(chat)[:4000], []
-    for _ in range(20):
-        started = time.perf_counter()
-        book.answer(longest)
-        times.append(time.perf_counter() - started)
-    print(f"  4,000 characters: {statistics.median(times) * 1000:.1f} ms")
+
+    def milliseconds(text: str) -> float:
+        long = (text * (4000 // len(text) + 1))[:4000]
+        return 1000 * statistics.median(timeit.repeat(lambda: book.answer(long), number=1))
+
+    print(f"  4,000 characters: {milliseconds(' '.join(chat)):.1f} ms")
+    print(f"  4,000 repetitive characters, at worst: {max(map(milliseconds, REPEATED)):.1f} ms")
     for turn, answer in matched if show else ():
         print(f"    {turn} => {answer[:12]}")
 

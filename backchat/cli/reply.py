@@ -18,9 +18,12 @@ def _book(own: Path | None) -> "AnswerBook | None":
     """A host with little else than torch does without the shipped book, but not the operator's."""
     from engine.replies.book.answer_book import AnswerBook
 
-    if own or (find_spec("yaml") and find_spec("bm25s")):
+    if own or all(map(find_spec, ("yaml", "bm25s", "snowballstemmer"))):
         return AnswerBook(own)
-    typer.echo("Replying without the answer book; for it, pip install pyyaml bm25s", err=True)
+    typer.echo(
+        "Replying without the answer book; for it, pip install pyyaml bm25s snowballstemmer",
+        err=True,
+    )
     return None
 
 

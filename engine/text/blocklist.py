@@ -1,19 +1,14 @@
-"""The block list, which keeps words out of training replies and out of the bot's mouth."""
+"""The block list, which keeps words out of the replies that a model learns or gives."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 from engine.text.files import read_text
-from engine.text.language import HAN
+from engine.text.language import HAN, fold
 
 _SHIPPED = Path(__file__).with_name("blocklist.txt")
 _LETTER = rf"[^\W_{HAN}]"
-
-
-def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
 
 
 def _pattern(entry: str) -> str:
@@ -29,8 +24,9 @@ def _pattern(entry: str) -> str:
 
 class Blocklist:
     def __init__(self, entries: Iterable[str]) -> None:
-        kept = [e for e in map(_fold, entries) if e.strip("*") and not e.startswith("#")]
-        self._pattern = re.compile("|".join(map(_pattern, kept)) or "(?!)")
+        kept = [e for e in map(fold, entries) if e.strip("*") and not e.startswith("#")]
+        either_apostrophe = re.sub("['’]", "['’]", "|".join(map(_pattern, kept)))
+        self._pattern = re.compile(either_apostrophe or "(?!)")
 
     @classmethod
     def load(cls, extra: Path | None = None) -> "Blocklist":
@@ -39,4 +35,4 @@ class Blocklist:
         return cls(line for file in files for line in read_text(file).splitlines())
 
     def blocks(self, text: str) -> bool:
-        return self._pattern.search(_fold(text)) is not None
+        return self._pattern.search(fold(text)) is not None

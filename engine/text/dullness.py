@@ -12,5 +12,5 @@ _DULL = re.compile(
 
 
 def is_dull(reply: str) -> bool:
-    """Whether it holds "I don't know" or one of its kin."""
+    """Whether it holds "I don't know" or a similar phrase."""
     return _DULL.search(" ".join(words(reply))) is not None

@@ -1,4 +1,4 @@
-"""Reads the text files that people hand us, however they were saved."""
+"""Reads text files in any common encoding, plain or compressed."""
 
 import bz2
 import gzip
@@ -26,6 +26,14 @@ COMPRESSIONS: dict[str, Callable[[Any], Any]] = {
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 _SAMPLE_BYTES = 32 * 2**20
 _MAYBE_MID_CHARACTER = bytes(set(range(256)) - set(b'\n "'))
+_VALID_PER_DAMAGED = 10  # text in other encodings has far fewer valid UTF-8 sequences
+
+
+class LineError(Exception):
+    """A mistake on one line of a file, with its fix. Whoever catches it adds the file's name."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"line {line}: {problem}")
 
 
 @contextmanager
@@ -69,6 +77,13 @@ def _decoded(data: bytes, file: File) -> charset_normalizer.CharsetMatch:
     return match
 
 
+def _is_damaged_utf8(data: bytes) -> bool:
+    text = data.decode("utf-8", "replace")
+    damaged = text.count("\ufffd")
+    valid = len(text) - len(text.encode("ascii", "ignore")) - damaged
+    return 0 < _VALID_PER_DAMAGED * damaged <= valid
+
+
 def encoding_of(file: File) -> str:
     """For files too large to hold: judged by the first block that is more than ASCII."""
     with open_bytes(file) as stream:
@@ -78,7 +93,7 @@ def encoding_of(file: File) -> str:
         # Half a character at the end would rule the right encoding out.
         block = block.rstrip(_MAYBE_MID_CHARACTER)
         block += b"\n" * (len(block) % 2)
-    return _decoded(block, file).encoding
+    return "utf_8" if _is_damaged_utf8(block) else _decoded(block, file).encoding
 
 
 def read_text(path: Path) -> str:

@@ -1,6 +1,7 @@
-"""Tells English from Chinese by script."""
+"""Tells English from Chinese by script, and normalises text for comparison."""
 
 import re
+import unicodedata
 from typing import Literal
 
 Language = Literal["en", "zh"]
@@ -18,6 +19,11 @@ def language_of(text: str) -> Language | None:
     if han == latin == 0:
         return None
     return "zh" if han >= latin else "en"
+
+
+def fold(text: str) -> str:
+    """The text without differences of case, width and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def words(text: str) -> list[str]:

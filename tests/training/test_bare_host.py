@@ -8,7 +8,10 @@ from pathlib import Path
 from tests.support import toy
 from training.data.dialogues import write_dialogues
 
-ABSENT = "aiohttp bm25s discord gensim ijson jieba matplotlib pysubs2 telegram tensorboard yaml"
+ABSENT = (
+    "aiohttp bm25s discord gensim ijson jieba matplotlib pysubs2 snowballstemmer telegram "
+    "tensorboard yaml"
+)
 
 
 def bare(*arguments):

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.replies.book.entry import LONGEST_QUESTION, Entry
-from engine.replies.book.terms import Bag, bag_of, fold, has_chinese, letters
+from engine.replies.book.terms import Bag, bag_of, has_chinese, letters
+from engine.text.language import fold
 
 _CANDIDATES = 30
 _MANY_PHRASINGS = 20
@@ -33,7 +34,7 @@ def _similarity(a: Bag, b: Bag) -> float:
     return 2 * shared / (a.total + b.total)
 
 
-def _strays(message: Bag, known: set[str]) -> bool:
+def _is_off_topic(message: Bag, known: set[str]) -> bool:
     """Whether too much of its subject is none of the `known` terms."""
     return message.weight(message.topic - known) > 0.18 * message.total
 
@@ -42,7 +43,7 @@ def _is_close(message: Bag, nearest: _Candidate, known: set[str]) -> bool:
     """Whether one phrasing is enough: the same subject, in much the same words."""
     asked = nearest.bag
     foreign, left_out = message.topic - known, asked.topic - message.topic
-    if foreign and (left_out or _strays(message, known)):
+    if foreign and (left_out or _is_off_topic(message, known)):
         return False
     shared = asked.weight(asked.topic & message.topic)
     if left_out and asked.weight(left_out) >= shared:
@@ -63,7 +64,7 @@ def _evidence(message: Bag, candidates: list[_Candidate], known: set[str]) -> fl
     return 3.8 * nearest + 6.9 * support - 2.2 * unknown + 2.8 * math.log(message.total)
 
 
-class _Bags:
+class _ScriptIndex:
     """The phrasings in one script."""
 
     def __init__(self, entries: Sequence[Entry], needed: float) -> None:
@@ -93,7 +94,7 @@ class _Bags:
         return found
 
     def find(self, message: Bag, loosely: bool) -> str | None:
-        if not loosely and _strays(message, self._all_known):  # as most chat does
+        if not loosely and _is_off_topic(message, self._all_known):  # as most chat does
             return None
         matches = {}
         for answer, candidates in self._candidates(message).items():
@@ -118,7 +119,7 @@ class Index:
         # Punctuation is ignored unless it tells two questions apart, as with C++ and C#.
         self._as_written = {fold(e.question): e.answer for e in entries}
         self._by_letters = {letters(e.question): e.answer for e in reversed(entries)}
-        self._parts: dict[bool, _Bags | None] = {}
+        self._parts: dict[bool, _ScriptIndex | None] = {}
         self._building = {True: threading.Lock(), False: threading.Lock()}
 
     def exact(self, text: str) -> str | None:
@@ -132,10 +133,10 @@ class Index:
         message = bag_of(text)
         return part.find(message, loosely) if message.weights else None
 
-    def _part(self, chinese: bool) -> _Bags | None:
+    def _part(self, chinese: bool) -> _ScriptIndex | None:
         with self._building[chinese]:
             if chinese not in self._parts:
                 entries = [e for e in self._entries if has_chinese(e.question) == chinese]
                 needed = _EVIDENCE_NEEDED["zh" if chinese else "en"]
-                self._parts[chinese] = _Bags(entries, needed) if entries else None
+                self._parts[chinese] = _ScriptIndex(entries, needed) if entries else None
             return self._parts[chinese]

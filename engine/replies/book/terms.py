@@ -4,13 +4,14 @@ The weights come from word lists, not from counts: a book of five questions is t
 that "the" matters less than "password".
 """
 
+import functools
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
 from engine.text.language import HAN, words
+from engine.text.language import fold as fold
 from engine.text.segment import can_segment, segment
 
 _HAN = re.compile(f"[{HAN}]")
@@ -83,7 +84,6 @@ _SPELLINGS = {
 }
 _CLITICS = {"n't": "not", "'re": "be", "'m": "be", "'s": "be", "'ve": "have", "'ll": "will"}
 _CLITIC = re.compile(r"(.+?)(n't|'re|'m|'s|'ve|'ll|'d)")
-_SUFFIX = re.compile(r"(?<=...)(?:ie[sd]|ings?|e[sd]|(?<!s)s|e|y)$")
 # 是不是 and 有没有 ask; they do not deny.
 _A_NOT_A = re.compile(rf"([{HAN}]{{1,2}})[不没](?=\1)|(?<=是)否|(?<=能)否")
 _PREAMBLE = re.compile(
@@ -138,11 +138,6 @@ def has_chinese(text: str) -> bool:
     return _HAN.search(text) is not None
 
 
-def fold(text: str) -> str:
-    """The text without differences of case, width and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 def letters(text: str) -> str:
     """The text without case, spacing and punctuation, unless that is all it has."""
     folded = fold(text)
@@ -166,8 +161,12 @@ def _standard(word: str) -> list[str]:
     return _SPELLINGS.get(word, [word] if word else [])
 
 
+@functools.lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
-    return re.sub(r"([a-z])\1$", r"\1", _SUFFIX.sub("", word))
+    import snowballstemmer  # a host that only trains may lack it
+
+    # A stemmer holds state, so threads cannot share one.
+    return str(snowballstemmer.stemmer("english").stemWord(word))
 
 
 def bag_of(text: str) -> Bag:

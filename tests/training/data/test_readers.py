@@ -178,11 +178,17 @@ def test_a_cue_with_broken_times_is_not_taken_for_speech():
     assert read("x.srt")[1].broken[0].place == "after 0:00:02"
 
 
-def test_a_bad_byte_costs_only_its_turn():
-    Path("x.txt").write_bytes(b"a\nb\nx\xff\nc\nd")
-    assert pairs("x.txt", encoding="utf-8") == [("a", "b"), ("c", "d")]
-    report = read("x.txt", encoding="utf-8")[1]
+def test_a_bad_byte_in_utf_8_costs_only_its_turn():
+    Path("x.txt").write_bytes("你今天好吗\n我很好谢谢\nx".encode() + b"\xff\nc\nd")
+    assert pairs("x.txt") == [("你今天好吗", "我很好谢谢"), ("c", "d")]
+    report = read("x.txt")[1]
     assert (report.dropped["undecodable"], report.broken[0].place) == (2, "line 3")
+
+
+def test_a_stray_byte_in_ascii_is_a_windows_1252_letter_unless_an_encoding_is_named():
+    Path("x.txt").write_bytes(b"Hello\nHi there\nA caf\xe9?\nYes\nGood")
+    assert turns("x.txt") == [["Hello", "Hi there", "A café?", "Yes", "Good"]]
+    assert turns("x.txt", encoding="utf-8") == [["Hello", "Hi there"], ["Yes", "Good"]]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +204,7 @@ def test_a_bad_byte_costs_only_its_turn():
         ({"x.yml": "[" * 60 + "]" * 60}, {}, "nested over 50"),
         ({"x.yml": "conversations:\n- - a\n\t- b"}, {}, "line 3 is not valid YAML"),
         ({"x.csv": "1,a,b\n2,c,d"}, {}, "names the columns"),
-        ({"x.csv": "Hi;Hello, you"}, {}, "more than one separator"),
+        ({"x.csv": "Hi;Hello, you"}, {}, "could be the separator"),
         ({"x.srt": "words"}, {}, "is not subtitles"),
         ({"q.txt": "a\nb", "a.txt": "c"}, {}, "same number of lines"),
         ({"x.txt": CORNELL["movie_lines.txt"]}, {}, "put movie_conversations.txt beside it"),

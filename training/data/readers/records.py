@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from engine.replies.book.entry import column_kind
+from engine.text.tables import column_kind
 from training.data.dialogues import Dialogue, dialogue_from
 from training.data.readers.source import extended
 

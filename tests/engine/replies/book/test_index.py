@@ -1,13 +1,12 @@
 import string
-import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.replies.book.answer_book import AnswerBook
-from engine.replies.book.entry import Entry
+from engine.replies.book.entry import LONGEST_QUESTION, Entry
 from engine.replies.book.index import Index
+from engine.replies.book.terms import bag_of
 from engine.text.segment import segment
 
 SHOP = {
@@ -108,10 +107,12 @@ def test_only_chinese_is_cut():
     assert segment("don't 重置密码 café") == ["don't ", "重置", "密码", " café"]
 
 
-@pytest.mark.parametrize("unit", ["a", "i ", "i just ", "我", "活着", ". ", "are you a bot "])
-def test_a_long_message_takes_little_time(unit):
-    book, text = AnswerBook(), (unit * 4000)[:4000]
-    book.answer(text)
-    started = time.process_time()
-    book.answer(text)
-    assert time.process_time() - started < 0.2
+def test_a_message_longer_than_any_question_is_not_analysed(monkeypatch):
+    index, analysed = index_of(SHOP), []
+    index.similar("builds the index")
+    monkeypatch.setattr(
+        "engine.replies.book.index.bag_of", lambda text: analysed.append(text) or bag_of(text)
+    )
+    longest = "reset password".ljust(LONGEST_QUESTION)
+    assert [index.similar(longest), index.similar(longest + " ")] == ["password", None]
+    assert analysed == [longest]

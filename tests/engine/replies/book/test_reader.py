@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from engine.errors import BackchatError
 from engine.replies.book.entry import MOST_QUESTIONS, Entry
-from engine.replies.book.reader import LARGEST_FILE, read_book
-from engine.replies.book.table_rows import table_rows
+from engine.replies.book.reader import LARGEST_FILE, read_book, table_rows
 
 ROWS = [
     ["When do you open?\n你们几点开门？", "早上十点半开门, 周末休息; 谢谢。"],
@@ -78,6 +77,9 @@ def test_yaml_values_stay_text(read, value):
         ("b.csv", "question,answer\nHi,Hello, you\n", "line 2: more cells than the header"),
         ("b.csv", 'question,answer\nHi,"two\nlines"\nBye,\n', "line 4: this question has no"),
         ("b.csv", 'question,answer\nHi,"cut o', "line 2: cannot read this row"),
+        ("b.tsv", 'Hi\tHello\nBye\t"cut o', "line 2: cannot read this row"),
+        ("b.csv", "1,a,b\n2,c,d\n", "does not have two columns"),
+        ("b.csv", "\n", "has no entries"),
         ("b.csv", "Hi;Hello\nBye;Ciao\nOops\n", "line 3: expected a question and an answer"),
         ("b.csv", "Hi;Hello, you\n", "could be the separator"),
         ("b.csv", "Hi,Hello\nhi,Hey\n", "line 2: line 1 gives this question another answer"),
