@@ -9,8 +9,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 
-from bots.outbound.text import parse_command
-from bots.platform import Incoming, Platform, Receiver, Suggester
+from bots.platform import Incoming, Platform, Receiver, Suggester, parse_command
 from bots.settings import BotSettings
 from engine.queue.messages import ChatKey, Reply
 from engine.text.files import standard_input

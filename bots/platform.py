@@ -1,17 +1,20 @@
 """What an adapter does: translate one platform's events and calls, and nothing else."""
 
+import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from bots.state.health import Health
+from engine.monitoring.state import State
 from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
 
 CHECK_SECONDS = 10.0
 """The time limit for a call in `Platform.check`."""
+_COMMAND = re.compile(r"\s*/([A-Za-z]\w{0,31})(?:\s+|$)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,41 @@ class Undeliverable(Exception):
     """The platform will never take this reply. The reason holds no message text."""
 
 
+class Failure(NamedTuple):
+    reason: str
+    at: float
+
+
+class Health:
+    """Whether a bot is receiving, for /status and /readyz."""
+
+    def __init__(self) -> None:
+        self.problems: dict[str, str] = {}
+        """The parts that are down now, such as the poll or a shard, and why."""
+        self.last_failure: Failure | None = None
+        self.stage: State = "starting"
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def state(self) -> State:
+        # A proxy may route only to a ready process, so an unreached webhook must count as ready.
+        is_down = self.problems.keys() - {"webhook"}
+        return "disconnected" if self.stage == "serving" and is_down else self.stage
+
+    def expect(self, part: str) -> None:
+        """The part is still connecting, which is not recorded as a failure."""
+        self.problems[part] = "connecting"
+
+    def down(self, part: str, reason: str) -> None:
+        self.problems[part] = reason
+        self.last_failure = Failure(f"{part}: {reason}", time.time())
+
+    def up(self, part: str) -> None:
+        self.problems.pop(part, None)
+
+
 class Diagnosis(NamedTuple):
     """The result of one check of `backchat doctor`."""
 
@@ -96,8 +134,8 @@ class Diagnosis(NamedTuple):
 class Platform(ABC):
     sends_per_second: float = float("inf")
     """The platform's limit over all chats."""
-    deafness: str | None = None
-    """Once connected: if the bot cannot hear all of a group, the phrase that says what to do."""
+    missing_permission_notice: str | None = None
+    """Once connected: if the bot may not read all of a group, the key of the advice to show."""
 
     def __init__(self) -> None:
         self.health = Health()
@@ -108,7 +146,7 @@ class Platform(ABC):
 
     @abstractmethod
     async def listen(self, receive: Receiver, suggest: Suggester) -> None:
-        """Pass events on until cancelled, outlasting network faults."""
+        """Pass events on until cancelled, and reconnect after network faults."""
 
     @abstractmethod
     async def send(self, reply: Reply, text: str, part: int) -> None:
@@ -122,12 +160,12 @@ class Platform(ABC):
         """The text as messages that fit, ping nobody and format nothing."""
         return [text]
 
-    def lane(self, chat: ChatKey) -> str:
-        """Chats of one lane share a limit of the platform's, so they take turns to be sent to."""
+    def limit_key(self, chat: ChatKey) -> str:
+        """Chats with the same key share a rate limit of the platform's, and are sent to in turn."""
         return chat.place
 
     def gap(self, chat: ChatKey) -> float:
-        """Seconds to leave between two sends in this chat's lane."""
+        """Seconds to leave between two sends under this chat's `limit_key`."""
         return 0.0
 
     async def manages(self, incoming: Incoming) -> bool:
@@ -138,4 +176,26 @@ class Platform(ABC):
         """Show for some seconds that an answer is coming. A failure is ignored."""
 
     def dismiss(self, incoming: Incoming) -> None:  # noqa: B027
-        """Take back any sign that this will be answered."""
+        """Remove any placeholder for this message, which will get no answer."""
+
+
+def parse_command(text: str) -> tuple[str | None, str]:
+    """`/name rest` as its lower-case name and the rest; other text has no name."""
+    match = _COMMAND.match(text)
+    return (match[1].lower(), text[match.end() :]) if match else (None, text)
+
+
+def split(text: str, limit: int, escape: Callable[[str], str] = str) -> list[str]:
+    """Escaped parts of at most `limit` UTF-16 units, cut at white space where there is some."""
+    parts = []
+    while text:
+        end = min(len(text), limit)
+        while (units := len(escape(text[:end]).encode("utf-16-le")) // 2) > limit:
+            end = end * limit // units
+        if end < len(text):
+            space = max(text.rfind("\n", end // 2, end), text.rfind(" ", end // 2, end))
+            end = space + 1 or end
+        if text[:end].strip():
+            parts.append(escape(text[:end]))
+        text = text[end:]
+    return parts

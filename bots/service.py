@@ -4,11 +4,11 @@ import asyncio
 import logging
 from contextlib import AsyncExitStack, suppress
 
-from bots.commands.runner import Runner
-from bots.inbound.attendant import Attendant
+from bots.commands.runner import CommandRunner
 from bots.inbound.intake import Intake
 from bots.locales import say
 from bots.outbound.delivery import Delivery
+from bots.outbound.waiting import WaitingNotifier
 from bots.platform import Platform
 from bots.settings import BotSettings
 from bots.state.bot import Bot
@@ -33,21 +33,21 @@ async def _drained(bot: Bot) -> None:
 
 
 async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None:
-    runner = Runner(bot)
+    runner = CommandRunner(bot)
 
     async def receive_then_drain() -> None:
         await race(
             bot.platform.listen(Intake(bot, runner, lease.owner).receive, runner.suggest),
-            runner.run_orders(),
-            Attendant(bot).run(),
+            runner.run_pending(),
+            WaitingNotifier(bot).run(),
             bot.store.keep_swept(),
             stop.wait(),
         )
         stop.set()
         await race(_drained(bot), asyncio.sleep(DRAIN_SECONDS))
 
-    if bot.platform.deafness and await bot.rooms.need_every_message(bot.account):
-        log.warning("%s", say("en", bot.platform.deafness))
+    if bot.platform.missing_permission_notice and await bot.rooms.need_every_message(bot.account):
+        log.warning("%s", say("en", bot.platform.missing_permission_notice))
     await bot.store.put(ACCOUNTS, bot.account, bot.account)
     await race(receive_then_drain(), Delivery(bot, lease).run())
 

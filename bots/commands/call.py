@@ -15,7 +15,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Call:
+class CommandCall:
     bot: Bot
     message: Message
     """Its text is the command's argument."""

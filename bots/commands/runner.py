@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 
-from bots.commands.call import Call, Response
+from bots.commands.call import CommandCall, Response
 from bots.commands.table import COMMANDS, Command
-from bots.inbound.access import standings
 from bots.platform import Incoming
+from bots.state.access import check_access
 from bots.state.bot import Bot
 from engine.errors import CheckpointError
 from engine.queue.messages import Message, Record
@@ -15,17 +15,17 @@ from engine.queue.messages import Message, Record
 log = logging.getLogger(__name__)
 
 
-class Order(Record):
+class PendingCommand(Record):
     """A slow command, stored until it has run so that a crash cannot lose it."""
 
     command: str
     message: Message
 
 
-class Runner:
+class CommandRunner:
     def __init__(self, bot: Bot) -> None:
         self._bot, self._store = bot, bot.store
-        self._orders, self._ordered = f"orders:{bot.account}", asyncio.Event()
+        self._table, self._added = f"orders:{bot.account}", asyncio.Event()
 
     async def _permits(self, command: Command, incoming: Incoming) -> bool:
         if command.right in ("anyone", "user") or incoming.author in self._bot.settings.admins:
@@ -38,43 +38,49 @@ class Runner:
         command = COMMANDS.get(incoming.command or "")
         if not (command and command.suggest and await self._permits(command, incoming)):
             return []
-        if await standings(self._store, self._bot.settings, [incoming]) != ["welcome"]:
+        if await check_access(self._store, self._bot.settings, [incoming]) != ["allowed"]:
             return []
         typed = incoming.text.strip().casefold()
         return [text for text in await command.suggest(self._bot) if typed in text.casefold()]
 
-    async def obey(self, command: Command, incoming: Incoming, message: Message) -> None:
+    async def submit(self, command: Command, incoming: Incoming, message: Message) -> None:
         if await self._store.seen(message.chat, message.id):
             return
         if command.argument == "who" and not message.text and incoming.quoted_author:
             message = message.model_copy(update={"text": incoming.quoted_author})
         if not await self._permits(command, incoming):
             log.info("Refused /%s from %s in %s", command.name, message.author, message.chat.room)
-            await self._post(message, Call(self._bot, message).respond(f"{command.right}s_only"))
+            await self._post(
+                message, CommandCall(self._bot, message).respond(f"{command.right}s_only")
+            )
         elif command.slow:
-            order = Order(command=command.name, message=message).model_dump_json()
-            await self._store.swap(self._orders, f"{message.chat} {message.id}", None, order)
-            self._ordered.set()
+            pending = PendingCommand(command=command.name, message=message).model_dump_json()
+            await self._store.swap(self._table, f"{message.chat} {message.id}", None, pending)
+            self._added.set()
         else:
             await self._run(command, message)
 
-    async def run_orders(self) -> None:
+    async def run_pending(self) -> None:
         """Run the slow commands in their order, starting with any that a crash left behind."""
         while True:
-            self._ordered.clear()
-            stored = await self._store.read(self._orders)
-            orders = {key: order for key, text in stored.items() if (order := Order.read(text))}
-            for key, order in sorted(orders.items(), key=lambda item: item[1].message.at):
-                message = order.message
+            self._added.clear()
+            stored = await self._store.read(self._table)
+            found = {
+                key: pending
+                for key, text in stored.items()
+                if (pending := PendingCommand.read(text))
+            }
+            for key, pending in sorted(found.items(), key=lambda item: item[1].message.at):
+                message = pending.message
                 still_admin = message.author in self._bot.settings.admins
                 if still_admin and not await self._store.seen(message.chat, message.id):
-                    await self._run(COMMANDS[order.command], message)
-                await self._store.put(self._orders, key, None)
-            await self._ordered.wait()
+                    await self._run(COMMANDS[pending.command], message)
+                await self._store.put(self._table, key, None)
+            await self._added.wait()
 
     async def _run(self, command: Command, message: Message) -> None:
         assert command.handler is not None
-        call = Call(self._bot, message)
+        call = CommandCall(self._bot, message)
         if command.right == "admin":
             who, where = message.author, message.chat.room
             log.info("%s ran /%s %r in %s", who, command.name, message.text[:60], where)

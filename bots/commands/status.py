@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import timedelta
 from typing import get_args
 
-from bots.commands.call import Call, Response
+from bots.commands.call import CommandCall, Response
 from engine.queue.messages import Outcome
 from engine.queue.switch import Heartbeat
 
@@ -19,18 +19,18 @@ def _tally(names: list[str]) -> str:
     return ", ".join(f"{name} ×{count}" for name, count in sorted(Counter(names).items()))
 
 
-def _connection(call: Call) -> str:
+def _connection(call: CommandCall) -> str:
     health = call.bot.platform.health
     if not health.ok:
         problems = "; ".join(f"{part}: {reason}" for part, reason in health.problems.items())
         return call.say("status_down", problems=problems)
-    if trouble := health.last_trouble:
-        ago = _duration(time.time() - trouble.at)
-        return call.say("status_recovered", reason=trouble.reason, ago=ago)
+    if failure := health.last_failure:
+        ago = _duration(time.time() - failure.at)
+        return call.say("status_recovered", reason=failure.reason, ago=ago)
     return call.say("status_up")
 
 
-def _latency(call: Call) -> str:
+def _latency(call: CommandCall) -> str:
     if not (seconds := sorted(call.bot.latencies)):
         return call.say("status_no_latency")
     count = len(seconds)
@@ -38,7 +38,7 @@ def _latency(call: Call) -> str:
     return call.say("status_latency", median=median, slow=slow, count=count)
 
 
-def _training(call: Call, workers: list[Heartbeat]) -> list[str]:
+def _training(call: CommandCall, workers: list[Heartbeat]) -> list[str]:
     runs = {run.name: run for worker in workers for run in worker.training}
     return [
         call.say("status_training", **dict(run), left=_duration(run.seconds_left))
@@ -46,7 +46,7 @@ def _training(call: Call, workers: list[Heartbeat]) -> list[str]:
     ]
 
 
-async def status(call: Call) -> Response:
+async def status(call: CommandCall) -> Response:
     store, switchboard = call.bot.store, call.bot.switchboard
     workers, counts = await switchboard.workers(), await store.counts()
     devices = _tally([worker.device for worker in workers])

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bots.commands import blocking, checkpoints, personal, preferences, status
-from bots.commands.call import Call, Response
+from bots.commands import checkpoints, general, status
+from bots.commands.call import CommandCall, Response
 from bots.locales import say
 from bots.state.bot import Bot
 from engine.text.language import Language
@@ -14,7 +14,7 @@ from engine.text.language import Language
 @dataclass(frozen=True)
 class Command:
     name: str
-    handler: Callable[[Call], Awaitable[Response]] | None
+    handler: Callable[[CommandCall], Awaitable[Response]] | None
     """None for the commands that a worker answers."""
     right: Literal["anyone", "user", "manager", "admin"] = "user"
     """`anyone` includes people who are blocked; a `manager` is one of a group's own admins."""
@@ -28,13 +28,13 @@ class Command:
         return say(language, f"about_{self.name}")
 
 
-async def _help(call: Call) -> Response:
+async def _help(call: CommandCall) -> Response:
     admin = call.message.author in call.bot.settings.admins
     usable = (command for command in COMMANDS.values() if admin or command.right != "admin")
     return Response("\n".join(f"/{c.name}: {c.about(call.message.language)}" for c in usable))
 
 
-async def _start(call: Call) -> Response:
+async def _start(call: CommandCall) -> Response:
     return Response(f"{call.say('welcome')}\n\n{(await _help(call)).text}")
 
 
@@ -45,17 +45,17 @@ COMMANDS: dict[str, Command] = {
         Command("help", _help),
         Command("chat", None, argument="text"),
         Command("retry", None),
-        Command("reset", personal.reset),
-        Command("forget", personal.forget, "anyone"),
-        Command("privacy", personal.privacy, "anyone"),
-        Command("id", personal.identify, "anyone"),
-        Command("settings", preferences.settings, "manager", "change", preferences.changes),
+        Command("reset", general.reset),
+        Command("forget", general.forget, "anyone"),
+        Command("privacy", general.privacy, "anyone"),
+        Command("id", general.identify, "anyone"),
+        Command("settings", general.settings, "manager", "change", general.setting_changes),
         Command("models", checkpoints.models, "admin"),
         Command("model", checkpoints.model, "admin", "name", checkpoints.names_or_unpin, slow=True),
         Command("default", checkpoints.default, "admin", "name", checkpoints.names, slow=True),
         Command("rollback", checkpoints.rollback, "admin", slow=True),
         Command("status", status.status, "admin"),
-        Command("block", blocking.block, "admin", "who"),
-        Command("unblock", blocking.unblock, "admin", "who", blocking.blocked),
+        Command("block", general.block, "admin", "who"),
+        Command("unblock", general.unblock, "admin", "who", general.blocked),
     )
 }

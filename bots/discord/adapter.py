@@ -10,15 +10,12 @@ import discord
 
 from bots.discord import slash
 from bots.discord.client import FAULTS, NO_INTENT, Client, describe, log_in, try_to_log_in
-from bots.discord.events import Origin, from_interaction, from_message, removals
+from bots.discord.events import Inbox, Origin, from_interaction, from_message, removals
 from bots.discord.gateway import Gateway
-from bots.discord.inbox import Inbox
-from bots.discord.markdown import escape
-from bots.discord.placeholders import Placeholders
-from bots.discord.sender import Sender
+from bots.discord.sender import Sender, escape
 from bots.discord.settings import DiscordSettings
-from bots.outbound.text import split
-from bots.platform import CHECK_SECONDS, Diagnosis, Incoming, Platform, Receiver, Suggester
+from bots.discord.slash import Placeholders
+from bots.platform import CHECK_SECONDS, Diagnosis, Incoming, Platform, Receiver, Suggester, split
 from engine.errors import BackchatError
 from engine.lifecycle import race
 from engine.queue.messages import ChatKey, Reply
@@ -41,7 +38,9 @@ class Discord(Platform):
             )
         self._settings, self._placeholders = settings, Placeholders()
         self._background: set[asyncio.Task[None]] = set()
-        self.deafness = None if settings.discord_needs_content else "no_content_intent"
+        self.missing_permission_notice = (
+            None if settings.discord_needs_content else "no_content_intent"
+        )
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -97,7 +96,9 @@ class Discord(Platform):
 
         self._client.take = take
         try:
-            await race(Gateway(self._client, self.health, inbox.wait_for_room).run(), inbox.write())
+            await race(
+                Gateway(self._client, self.health, inbox.wait_for_space).run(), inbox.write()
+            )
         finally:
             self._placeholders.keep_all()
 

@@ -1,23 +1,28 @@
-"""The library's client: logging in, REST calls, and what their failures mean."""
+"""The library's client: logging in, REST calls, and what their failures mean.
+
+tests/bots/discord/test_library_limits.py shows why each override of the library is needed.
+"""
 
 import asyncio
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 import discord
-from discord.http import Route
+from discord.http import HTTPClient, Ratelimit, Route
 from discord.state import AutoShardedConnectionState, ConnectionState
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
-from bots.discord.buckets import forget_spent_buckets
 from bots.discord.settings import DiscordSettings
 from engine.errors import BackchatError
 from engine.settings import reveal
 
+IDLE_SECONDS = 2.0
 FAULTS = (OSError, aiohttp.ClientError, discord.HTTPException, discord.RateLimited)
 """How a call can fail. A time-out is an OSError."""
 WRONG_TOKEN = (
@@ -34,7 +39,32 @@ LONGEST_PAUSE = 30.0
 _PERMISSIONS = discord.Permissions(
     view_channel=True, send_messages=True, send_messages_in_threads=True, read_message_history=True
 )
+T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+def _is_expired(bucket: Ratelimit) -> bool:
+    idle = bucket._loop.time() - bucket._last_request >= IDLE_SECONDS
+    in_use = bucket.outgoing or bucket._pending_requests
+    return idle and not in_use and (bucket.expires is None or bucket.is_expired())
+
+
+def _drop_expired_buckets(http: HTTPClient) -> None:
+    """Makes the library forget a channel's rate limit once that has run out.
+
+    It keeps each for five minutes, and scans them all for every new one, so a bot that writes to
+    many channels would grow and slow down.
+    """
+    last_scan = 0.0
+
+    def scan() -> None:
+        nonlocal last_scan
+        if time.monotonic() - last_scan >= IDLE_SECONDS:
+            last_scan = time.monotonic()
+            for key in [key for key, bucket in http._buckets.items() if _is_expired(bucket)]:
+                del http._buckets[key]
+
+    http._try_clear_expired_ratelimits = scan  # type: ignore[method-assign]
 
 
 def _parse(event: str, parser: Callable[[Any], None], data: Any) -> None:
@@ -60,11 +90,12 @@ class Client(discord.Client):
         super().__init__(
             intents=intents,
             proxy=reveal(settings.discord_proxy),
+            allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,  # a cache would keep text that /forget has erased
             max_ratelimit_timeout=30,  # the least it takes; longer waits are left to the caller
             guild_ready_timeout=0,
         )
-        forget_spent_buckets(self.http)
+        _drop_expired_buckets(self.http)
 
     def _get_state(self, **options: Any) -> ConnectionState[Any]:
         # The plain state forgets every server whenever any shard starts a session.
@@ -94,10 +125,14 @@ class Client(discord.Client):
         if args:
             self.take(event, args[0])
 
-    async def call(self, route: Route, **options: Any) -> Any:
-        async with asyncio.timeout(CALL_SECONDS):
+    async def request(self, route: Route, **options: Any) -> Any:
+        """For an endpoint that has no suitable method in the library."""
+        return await self.call(self.http.request(route, **options))
+
+    async def call(self, call: Awaitable[T], seconds: float = CALL_SECONDS) -> T:
+        async with asyncio.timeout(seconds):
             try:
-                return await self.http.request(route, **options)
+                return await call
             except asyncio.CancelledError:
                 # Cancelled while it waits out a global limit, the library would block for ever.
                 self.http._global_over.set()
@@ -116,20 +151,26 @@ def describe(error: Exception) -> str:
     return type(error).__name__
 
 
-def pause_after(failures: int) -> float:
-    return min(0.1 * 2.0 ** min(failures, 10), LONGEST_PAUSE)
+def retrying(
+    on_failure: Callable[[Any], None], errors: tuple[type[Exception], ...] = FAULTS
+) -> AsyncRetrying:
+    """Retries without end. `on_failure` gets each error, and may raise to stop that."""
+    return AsyncRetrying(
+        retry=retry_if_exception_type(errors),
+        wait=wait_exponential(multiplier=0.1, max=LONGEST_PAUSE),
+        before_sleep=lambda state: on_failure(state.outcome and state.outcome.exception()),
+    )
 
 
 async def log_in(settings: DiscordSettings) -> Client:
     """A client that has logged in over REST, however long the network takes to allow it."""
     failures = count()
-    while True:
-        try:
-            return await try_to_log_in(settings)
-        except FAULTS as error:
-            if not (earlier := next(failures)):
-                log.warning("Cannot reach Discord (%s); trying until it answers", describe(error))
-        await asyncio.sleep(pause_after(earlier))
+
+    def warn_once(error: Exception) -> None:
+        if next(failures) == 0:
+            log.warning("Cannot reach Discord (%s); trying until it answers", describe(error))
+
+    return await retrying(warn_once)(try_to_log_in, settings)
 
 
 async def try_to_log_in(settings: DiscordSettings, seconds: float = CALL_SECONDS) -> Client:

@@ -1,18 +1,24 @@
 """Keeps the gateway connected.
 
-This drives the library's socket in place of `Client.connect`, which dials a fixed host, crashes
-when its first attempt fails, cannot pause reading, and can be stopped only along with REST.
+This drives the library's socket in place of its `connect`, which loses messages when one attempt to
+resume fails, dials a fixed host, cannot pause reading, and can be stopped only along with REST.
+tests/bots/discord/test_library_limits.py shows each.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import discord
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
+from discord.http import Route
+from tenacity import RetryCallState
+from yarl import URL
 
 from bots.discord.client import (
     CALL_SECONDS,
@@ -22,13 +28,15 @@ from bots.discord.client import (
     WRONG_TOKEN,
     Client,
     describe,
-    pause_after,
+    retrying,
 )
-from bots.discord.sessions import Sessions
-from bots.state.health import Health
+from bots.platform import Health
 from engine.errors import BackchatError
 from engine.lifecycle import race
+from engine.queue.messages import Record
 
+IDENTIFY_SECONDS = 5.0
+_FREE_SHARE = 0.1  # of the day's sessions, which may be used without waiting
 _ADVICE = {4004: WRONG_TOKEN, 4014: NO_INTENT}
 _MORE_SHARDS_NEEDED = 4011
 _END_SESSION, _KEEP_SESSION = 1000, 4000
@@ -38,34 +46,81 @@ _RESUME_ATTEMPTS = 20
 log = logging.getLogger(__name__)
 
 
+class SessionStartLimit(Record):
+    total: int
+    remaining: int
+    reset_after: int
+    max_concurrency: int
+
+    def pause(self) -> float:
+        """Seconds to wait, so that what remains lasts the day however often the bot starts.
+
+        It depends on Discord's own count alone, which a crash cannot reset.
+        """
+        if self.remaining > (1 - _FREE_SHARE) * self.total:
+            return 0
+        return self.reset_after / 1000 * min(1, 2 / max(self.remaining, 1))
+
+
+class GatewayInfo(Record):
+    url: str
+    shards: int
+    session_start_limit: SessionStartLimit
+
+
+class SessionLimiter:
+    """Spaces out new sessions. Discord resets the token of a bot that starts too many."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._daily_limit = asyncio.Lock()
+        self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def info(self) -> GatewayInfo:
+        return GatewayInfo.model_validate(await self._client.request(Route("GET", "/gateway/bot")))
+
+    @asynccontextmanager
+    async def turn(self, shard: int) -> AsyncIterator[URL]:
+        """Wait for the right to start one session, and give the address to start it at."""
+        async with self._daily_limit:
+            info = await self.info()
+            limit = info.session_start_limit
+            if seconds := limit.pause():
+                log.warning(
+                    "Only %d of today's Discord sessions are left, as if the bot kept restarting; "
+                    "waiting %.0f seconds",
+                    limit.remaining,
+                    seconds,
+                )
+                await asyncio.sleep(seconds)
+        bucket = self._turns[shard % limit.max_concurrency]
+        await bucket.acquire()
+        try:
+            yield URL(info.url)
+        except BaseException:
+            bucket.release()
+            raise
+        asyncio.get_running_loop().call_later(IDENTIFY_SECONDS, bucket.release)
+
+
 class Gateway:
     """Runs as many shards as Discord recommends, and starts anew when it asks for more."""
 
     def __init__(
-        self, client: Client, health: Health, wait_for_room: Callable[[], Awaitable[None]]
+        self, client: Client, health: Health, wait_for_space: Callable[[], Awaitable[None]]
     ) -> None:
-        self.client, self.health, self.wait_for_room = client, health, wait_for_room
-        self.sessions = Sessions(client)
+        self.client, self.health, self.wait_for_space = client, health, wait_for_space
+        self.sessions = SessionLimiter(client)
 
     async def run(self) -> None:
         while True:
-            count = await self._count_shards()
+            attempts = retrying(partial(self.note_fault, "gateway"))
+            info: GatewayInfo = await attempts(self.sessions.info)
+            count = info.shards
+            self.health.up("gateway")
             self.client.use_shards(count)
             await race(*(Shard(self, number).run() for number in range(count)))
             log.info("Discord asks for more than %d shards", count)
-
-    async def _count_shards(self) -> int:
-        failures = 0
-        while True:
-            try:
-                count = (await self.sessions.offer()).shards
-            except FAULTS as error:
-                self.note_fault("gateway", error)
-            else:
-                self.health.up("gateway")
-                return count
-            await asyncio.sleep(pause_after(failures))
-            failures += 1
 
     def note_fault(self, part: str, error: Exception) -> None:
         if isinstance(error, discord.HTTPException) and error.status == 401:
@@ -79,29 +134,29 @@ class Shard:
     def __init__(self, gateway: Gateway, number: int) -> None:
         self._gateway, self._number, self._name = gateway, number, f"shard {number}"
         self._last: DiscordWebSocket | None = None
-        self._failures = 0
 
     async def run(self) -> None:
         """Read events until more shards are needed. After a break, Discord replays the missed."""
         self._gateway.health.expect(self._name)
-        while True:
-            try:
-                await self._read(await self._open())
-            except ReconnectWebSocket:
-                self._gateway.health.down(self._name, "disconnected")
-            except discord.ConnectionClosed as closed:
-                if closed.code == _MORE_SHARDS_NEEDED:
-                    return
+        try:
+            async for attempt in retrying(self._note_break, (ReconnectWebSocket, *FAULTS)):
+                with attempt:
+                    state = attempt.retry_state
+                    await self._read(await self._open(state.attempt_number), state)
+        except discord.ConnectionClosed as closed:
+            if closed.code != _MORE_SHARDS_NEEDED:
                 other = f"Discord closed the gateway with code {closed.code}; upgrade backchat"
                 raise BackchatError(_ADVICE.get(closed.code, other)) from None
-            except FAULTS as error:
-                self._gateway.note_fault(self._name, error)
-            await asyncio.sleep(pause_after(self._failures))
-            self._failures += 1
 
-    async def _open(self) -> DiscordWebSocket:
+    def _note_break(self, error: Exception) -> None:
+        if isinstance(error, ReconnectWebSocket):
+            self._gateway.health.down(self._name, "disconnected")
+        else:
+            self._gateway.note_fault(self._name, error)
+
+    async def _open(self, attempt: int) -> DiscordWebSocket:
         last = self._last
-        if last and last.session_id and self._failures < _RESUME_ATTEMPTS:
+        if last and last.session_id and attempt <= _RESUME_ATTEMPTS:
             return await self._dial(
                 gateway=last.gateway, resume=True, session=last.session_id, sequence=last.sequence
             )
@@ -115,18 +170,18 @@ class Shard:
         self._gateway.health.up(self._name)
         return self._last
 
-    async def _read(self, socket: DiscordWebSocket) -> None:
+    async def _read(self, socket: DiscordWebSocket, retries: RetryCallState) -> None:
         opened, code = time.monotonic(), _KEEP_SESSION
         try:
             while True:
-                await self._gateway.wait_for_room()
+                await self._gateway.wait_for_space()
                 await socket.poll_event()
         except asyncio.CancelledError:
             code = _END_SESSION
             raise
         finally:
             if time.monotonic() - opened > LONGEST_PAUSE:
-                self._failures = 0
+                retries.attempt_number = 1  # the connection was good, so the back-off starts anew
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await socket.close(code)

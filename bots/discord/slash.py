@@ -1,20 +1,21 @@
-"""Slash commands: registering them, and completing their arguments."""
+"""Slash commands: registering them, completing their arguments, and acknowledging them."""
 
 import asyncio
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import discord
 from discord.app_commands import Choice
 from discord.http import Route
 
 from bots.commands.table import COMMANDS, Command
-from bots.discord.client import FAULTS, Client, describe
+from bots.discord.client import CALL_SECONDS, FAULTS, Client, describe
 from bots.platform import Incoming, Suggester
 
 _ANSWER_SECONDS = 3.0  # all that Discord allows
 _MOST_CHOICES = 25
 _SERVERS, _DIRECT_MESSAGES = 0, 1
+PLACEHOLDER_SECONDS = 60.0
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +42,7 @@ def _definition(command: Command) -> dict[str, Any]:
 async def sync(client: Client) -> None:
     route = Route("PUT", "/applications/{id}/commands", id=client.application_id)
     try:
-        await client.call(route, json=[_definition(command) for command in COMMANDS.values()])
+        await client.request(route, json=[_definition(command) for command in COMMANDS.values()])
     except FAULTS as error:
         log.warning(
             "Cannot register the slash commands (%s); typed commands still work", describe(error)
@@ -56,4 +57,56 @@ async def complete(
             texts = (await suggest(incoming))[:_MOST_CHOICES]
             await interaction.response.autocomplete([Choice(name=t, value=t) for t in texts])
     except FAULTS as error:
-        log.debug("Suggestions came to nothing (%s)", describe(error))
+        log.debug("Suggestions were not shown (%s)", describe(error))
+
+
+class _Shown(NamedTuple):
+    task: asyncio.Task[None]
+    kept: asyncio.Future[bool]
+
+
+class Placeholders:
+    """The "thinking" messages that acknowledge commands, which Discord wants within 3 seconds.
+
+    A command that was merged with a later one or erased gets no answer of its own, so
+    a placeholder that nothing claims is deleted after a while.
+    """
+
+    def __init__(self) -> None:
+        self._shown: dict[str, _Shown] = {}
+
+    def show(self, interaction: discord.Interaction) -> None:
+        kept = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(self._hold(interaction, kept))
+        self._shown[interaction.token] = _Shown(task, kept)
+        task.add_done_callback(lambda _: self._shown.pop(interaction.token, None))
+
+    async def claim(self, token: str) -> None:
+        """Keep a placeholder for its answer, which Discord takes only once it exists."""
+        if shown := self._shown.get(token):
+            self.decide(token, keep=True)
+            await asyncio.wait([shown.task])
+
+    def decide(self, token: str, keep: bool) -> None:
+        if (shown := self._shown.get(token)) and not shown.kept.done():
+            shown.kept.set_result(keep)
+
+    def keep_all(self) -> None:
+        """Another process may answer from now on, and deleting would remove its answer."""
+        for token in self._shown:
+            self.decide(token, keep=True)
+
+    async def aclose(self) -> None:
+        tasks = [shown.task for shown in self._shown.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _hold(self, interaction: discord.Interaction, kept: asyncio.Future[bool]) -> None:
+        try:
+            await asyncio.wait_for(interaction.response.defer(), CALL_SECONDS)
+            await asyncio.wait([kept], timeout=PLACEHOLDER_SECONDS)
+            if not (kept.done() and kept.result()):
+                await asyncio.wait_for(interaction.delete_original_response(), CALL_SECONDS)
+        except FAULTS as error:
+            log.warning("Cannot show or remove a command's placeholder (%s)", describe(error))

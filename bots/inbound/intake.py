@@ -1,140 +1,191 @@
-"""Decides what each incoming event is for, and stores it."""
+"""Decides which incoming events are for the bot and what each asks, and stores them."""
 
+import random
+import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bots.commands.runner import Runner
+from cachetools import LRUCache
+
+from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
-from bots.inbound.access import Standing, standings
-from bots.inbound.limits import RateLimiter, Spells
-from bots.inbound.triggers import is_invited, should_answer, to_message
+from bots.inbound.limits import REMEMBERED, NoticeThrottle, RateLimiter
 from bots.locales import say
-from bots.locales.languages import Languages
 from bots.platform import Event, Incoming, Moved, Removed
-from bots.state.bot import Bot
+from bots.settings import Trigger
+from bots.state.access import Access, check_access
+from bots.state.bot import Bot, Preferences
 from engine.queue.messages import Message
 from engine.queue.store.base import RECEIVERS, Superseded
+from engine.text.language import Language, language_of
+
+MAX_CHARACTERS = 4096
+"""A longer message keeps its end; no model reads more than that."""
+_BROADCAST = re.compile(r"@(everyone|here)\b", re.ASCII)
 
 
-class Talk(NamedTuple):
+def is_invited(incoming: Incoming) -> bool:
+    return incoming.direct or incoming.addressed or incoming.command in COMMANDS
+
+
+def should_answer(incoming: Incoming, trigger: Trigger, chance: float) -> bool:
+    if is_invited(incoming):
+        return True
+    text = incoming.text.strip()
+    if trigger == "mention" or incoming.command or not text or _BROADCAST.search(text):
+        return False
+    # Seeded by the message, so that one which is delivered again gets the same decision.
+    return trigger == "all" or random.Random(f"{incoming.chat} {incoming.id}").random() < chance
+
+
+def to_message(incoming: Incoming, chosen: Preferences, language: Language, now: float) -> Message:
+    apart = chosen.memory == "member" and not incoming.direct
+    retry = incoming.command == "retry"
+    # JSON can carry half of a surrogate pair, which no store could write.
+    text = incoming.text.strip()[-MAX_CHARACTERS:].encode(errors="replace").decode()
+    return Message(
+        chat=incoming.chat._replace(member=incoming.author.partition(":")[2] if apart else ""),
+        id=incoming.id,
+        author=incoming.author,
+        text="" if retry else text,
+        at=now,
+        language=language if chosen.language == "auto" else chosen.language,
+        route=incoming.route,
+        uninvited=chosen.trigger == "sometimes" and not is_invited(incoming),
+        retry=retry,
+    )
+
+
+class _ToQueue(NamedTuple):
+    """A message for a worker to answer. One that came too fast is only counted."""
+
     incoming: Incoming
     message: Message
     too_fast: bool
 
 
-def _is_order(incoming: Incoming) -> bool:
+def _has_handler(incoming: Incoming) -> bool:
     command = COMMANDS.get(incoming.command or "")
     return bool(command and command.handler)
 
 
-def _stretches(events: Sequence[Event]) -> Iterator[list[Incoming] | Moved | Removed]:
-    """Messages that can be judged together. A command ends a stretch: it may change the rules."""
-    stretch: list[Incoming] = []
+def _batches(events: Sequence[Event]) -> Iterator[list[Incoming] | Moved | Removed]:
+    """Groups consecutive messages. A command ends its group, since it may change the settings."""
+    batch: list[Incoming] = []
     for event in events:
         if isinstance(event, Incoming):
-            stretch.append(event)
-        if stretch and (not isinstance(event, Incoming) or _is_order(event)):
-            yield stretch
-            stretch = []
+            batch.append(event)
+        if batch and (not isinstance(event, Incoming) or _has_handler(event)):
+            yield batch
+            batch = []
         if not isinstance(event, Incoming):
             yield event
-    if stretch:
-        yield stretch
+    if batch:
+        yield batch
 
 
 class Intake:
-    def __init__(self, bot: Bot, runner: Runner, receiver: str = "") -> None:
+    def __init__(self, bot: Bot, runner: CommandRunner, receiver: str = "") -> None:
         self._bot, self._runner, self._receiver = bot, runner, receiver
-        self._limiter, self._spells, self._languages = RateLimiter(), Spells(), Languages()
-        self._talk: list[Talk] = []
+        self._limiter, self._throttle = RateLimiter(), NoticeThrottle()
+        self._languages: LRUCache[str, Language] = LRUCache(REMEMBERED)
+        self._to_queue: list[_ToQueue] = []
 
     async def receive(self, events: Sequence[Event]) -> None:
         """Once this returns, nothing of the batch can be lost. A repeat has no further effect."""
-        for step in _stretches(events):
-            if not isinstance(step, list) or _is_order(step[-1]):
-                await self._check_turn()
+        for step in _batches(events):
+            if not isinstance(step, list) or _has_handler(step[-1]):
+                await self._check_still_receiver()
             if isinstance(step, Moved):
                 await self._bot.rooms.move(step.old, step.new)
             elif isinstance(step, Removed):
                 await self._bot.rooms.remove(step.scope)
             else:
-                await self._judge(step)
+                await self._take_messages(step)
 
-    async def _check_turn(self) -> None:
+    async def _check_still_receiver(self) -> None:
         """A /reset that a frozen process still holds must not erase what has been said since."""
         latest = await self._bot.store.get(RECEIVERS, self._bot.account)
         if self._receiver and latest not in (None, self._receiver):
             raise Superseded
 
-    async def _judge(self, batch: list[Incoming]) -> None:
+    async def _take_messages(self, batch: list[Incoming]) -> None:
         bot, chance = self._bot, self._bot.settings.interject_chance
         chosen = await bot.rooms.preferences([incoming.chat.room for incoming in batch])
         batch = [i for i in batch if should_answer(i, chosen[i.chat.room].trigger, chance)]
         if not (batch := self._without_rest_of_albums(batch)):
             return
-        self._talk = []
-        judged = await standings(bot.store, bot.settings, batch)
-        for incoming, standing in zip(batch, judged, strict=True):
-            language = self._languages.of(incoming)
+        self._to_queue = []
+        accesses = await check_access(bot.store, bot.settings, batch)
+        for incoming, access in zip(batch, accesses, strict=True):
+            language = self._language_for(incoming)
             message = to_message(incoming, chosen[incoming.chat.room], language, time.time())
-            await self._handle(incoming, message, standing)
+            await self._handle(incoming, message, access)
         await self._queue()
+
+    def _language_for(self, incoming: Incoming) -> Language:
+        """The language of the bot's own messages: the one that this person last wrote in."""
+        if incoming.command in (None, "chat") and (written := language_of(incoming.text)):
+            self._languages[incoming.author] = written
+            return written
+        # An app in English says little, since many who write Chinese leave it so.
+        return "zh" if incoming.language == "zh" else self._languages.get(incoming.author, "en")
 
     def _without_rest_of_albums(self, batch: list[Incoming]) -> list[Incoming]:
         """An album comes as one message for each picture, and counts as its captions or as one."""
         now = time.monotonic()
         for incoming in batch:
             if incoming.album and incoming.text:
-                self._spells.begins(incoming.album, now)
-        return [i for i in batch if not i.album or i.text or self._spells.begins(i.album, now)]
+                self._throttle.is_first(incoming.album, now)
+        return [i for i in batch if not i.album or i.text or self._throttle.is_first(i.album, now)]
 
-    async def _handle(self, incoming: Incoming, message: Message, standing: Standing) -> None:
+    async def _handle(self, incoming: Incoming, message: Message, access: Access) -> None:
         command = COMMANDS.get(incoming.command or "")
-        is_talk = message.retry or bool(message.text and incoming.command in (None, "chat"))
-        if standing != "welcome" and not (command and command.right == "anyone"):
-            if standing == "unlisted" and is_invited(incoming):
-                await self._tell_once(incoming, message, "unlisted")
+        for_worker = message.retry or bool(message.text and incoming.command in (None, "chat"))
+        if access != "allowed" and not (command and command.right == "anyone"):
+            if access == "unlisted" and is_invited(incoming):
+                await self._notify_once(incoming, message, "unlisted")
             else:
                 self._bot.platform.dismiss(incoming)
-        elif not self._is_in_time(message, is_talk):
-            self._talk.append(Talk(incoming, message, too_fast=True))
-        elif is_talk:
-            self._talk.append(Talk(incoming, message, too_fast=False))
+        elif not self._within_rate(message, for_worker):
+            self._to_queue.append(_ToQueue(incoming, message, too_fast=True))
+        elif for_worker:
+            self._to_queue.append(_ToQueue(incoming, message, too_fast=False))
         else:
             await self._queue()  # first, because /reset applies to what came before it
             if command and command.handler:
-                await self._runner.obey(command, incoming, message)
+                await self._runner.submit(command, incoming, message)
             elif incoming.command and not command:
-                await self._tell(message, "unknown_command")
+                await self._notify(message, "unknown_command")
             else:
-                await self._tell(message, "withheld" if incoming.withheld else "no_text")
+                await self._notify(message, "withheld" if incoming.withheld else "no_text")
 
-    def _is_in_time(self, message: Message, is_talk: bool) -> bool:
+    def _within_rate(self, message: Message, for_worker: bool) -> bool:
         settings = self._bot.settings
-        if is_talk:
+        if for_worker:
             rates = {message.author: settings.user_rate, message.chat.room: settings.chat_rate}
-        else:  # apart from talk, so that no flood of that keeps anyone from /forget
+        else:  # counted apart, so that a flood of messages keeps nobody from /forget
             rates = {f"{message.author} commands": settings.user_rate}
         return message.author in settings.admins or self._limiter.admit(rates, time.monotonic())
 
     async def _queue(self) -> None:
-        talk, self._talk = self._talk, []
-        if not talk:
+        items, self._to_queue = self._to_queue, []
+        if not items:
             return
-        refused = {index for index, item in enumerate(talk) if item.too_fast}
-        messages = [item.message for item in talk]
+        refused = {index for index, item in enumerate(items) if item.too_fast}
+        messages = [item.message for item in items]
         verdicts = await self._bot.store.accept(messages, refused, self._receiver)
-        for (incoming, message, too_fast), verdict in zip(talk, verdicts, strict=True):
+        for (incoming, message, too_fast), verdict in zip(items, verdicts, strict=True):
             if verdict == "busy":
-                await self._tell_once(incoming, message, "too_fast" if too_fast else "busy")
+                await self._notify_once(incoming, message, "too_fast" if too_fast else "busy")
 
-    async def _tell_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
-        spell = (message.chat.room, phrase == "unlisted")
-        if not message.uninvited and self._spells.begins(spell, time.monotonic()):
-            await self._tell(message.aside(phrase), phrase)
+    async def _notify_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
+        notice = (message.chat.room, phrase == "unlisted")
+        if not message.uninvited and self._throttle.is_first(notice, time.monotonic()):
+            await self._notify(message.aside(phrase), phrase)
         else:
             self._bot.platform.dismiss(incoming)
 
-    async def _tell(self, message: Message, phrase: str) -> None:
+    async def _notify(self, message: Message, phrase: str) -> None:
         await self._bot.store.post(message.reply(say(message.language, phrase), time.time()))

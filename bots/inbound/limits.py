@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from cachetools import LRUCache
 
 REMEMBERED = 20_000
-"""How many people or chats a bot keeps in mind."""
+"""The size of each in-memory cache of people or chats."""
 _MINUTE = 60.0
 
 
@@ -28,12 +28,12 @@ class RateLimiter:
         return True
 
 
-class Spells:
-    """Tells the start of a run of like events from the rest. A quiet minute ends the run."""
+class NoticeThrottle:
+    """Lets a notice through once, and again only after a minute without its cause."""
 
     def __init__(self) -> None:
         self._latest: LRUCache[Hashable, float] = LRUCache(REMEMBERED)
 
-    def begins(self, key: Hashable, now: float) -> bool:
+    def is_first(self, key: Hashable, now: float) -> bool:
         latest, self._latest[key] = self._latest.get(key), now
         return latest is None or now - latest > _MINUTE

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Attempt:
+class _SendProgress:
     """How far a chat's oldest reply has got."""
 
     reply_id: str
@@ -27,7 +27,7 @@ class Attempt:
     failures: int = 0
 
 
-def _words(reply: Reply) -> str:
+def _text_of(reply: Reply) -> str:
     if reply.notice is None:
         return reply.text
     return "" if reply.uninvited else say(reply.language, reply.notice)
@@ -36,8 +36,9 @@ def _words(reply: Reply) -> str:
 class Delivery:
     """A reply leaves the outbox only after it was sent, so a crash can repeat it but not lose it.
 
-    Nothing waits in memory: the chats of a lane that is in use or has to pause are skipped, and
-    their replies are read again afterwards, unless they were erased meanwhile.
+    Chats that share a `Platform.limit_key` form a group, with one send in flight. Nothing waits in
+    memory: a group that is sending or paused is skipped, and its replies are read again afterwards,
+    unless they were erased meanwhile.
     """
 
     def __init__(self, bot: Bot, lease: Lease) -> None:
@@ -46,9 +47,9 @@ class Delivery:
         self._latency = DELIVERY_LATENCY.labels(bot.account.partition(":")[0])
         self._sending: set[str] = set()
         self._paused: set[str] = set()
-        self._parked: dict[str, set[ChatKey]] = {}
-        """The chats that are known to be in each lane that is sending or paused."""
-        self._attempts: dict[ChatKey, Attempt] = {}
+        self._skipped: dict[str, set[ChatKey]] = {}
+        """The chats that are known to be in each group that is sending or paused."""
+        self._attempts: dict[ChatKey, _SendProgress] = {}
         self._finished: list[tuple[Reply, Outcome]] = []
         self._changed = asyncio.Event()
         self._turn, self._next_send = asyncio.Lock(), 0.0
@@ -67,18 +68,18 @@ class Delivery:
                 self._changed.clear()
                 await self._settle()
                 taken = self._sending | self._paused
-                self._parked = {lane: self._parked[lane] for lane in taken}
-                skip = {chat for chats in self._parked.values() for chat in chats}
+                self._skipped = {group: self._skipped[group] for group in taken}
+                skip = {chat for chats in self._skipped.values() for chat in chats}
                 idle, free = not self._sending, _SENDERS - len(self._sending)
                 replies = await self._store.outbox(self._bot.account, skip, free) if free else []
                 for reply in replies:
-                    lane = self._platform.lane(reply.chat)
-                    if lane in self._parked:
-                        self._changed.set()  # it has used up a place that another lane could take
+                    group = self._platform.limit_key(reply.chat)
+                    if group in self._skipped:
+                        self._changed.set()  # read again: another group could have had its slot
                     else:
-                        self._sending.add(lane)
-                        senders.create_task(self._deliver(reply, lane))
-                    self._parked.setdefault(lane, set()).add(reply.chat)
+                        self._sending.add(group)
+                        senders.create_task(self._deliver(reply, group))
+                    self._skipped.setdefault(group, set()).add(reply.chat)
                 if idle and not replies:
                     self._attempts = {c: a for c, a in self._attempts.items() if c in skip}
                 await self._changed.wait()
@@ -87,16 +88,16 @@ class Delivery:
         finished, self._finished = self._finished, []
         if finished:
             await self._store.settle(finished)
-            self._sending -= {self._platform.lane(reply.chat) for reply, _ in finished}
+            self._sending -= {self._platform.limit_key(reply.chat) for reply, _ in finished}
 
-    async def _deliver(self, reply: Reply, lane: str) -> None:
+    async def _deliver(self, reply: Reply, group: str) -> None:
         attempt = self._attempts.pop(reply.chat, None)
         if attempt is None or attempt.reply_id != reply.id:
-            attempt = Attempt(reply.id)
+            attempt = _SendProgress(reply.id)
         outcome, pause = await self._send_next_part(reply, attempt)
         if pause > 0:
-            self._paused.add(lane)
-            asyncio.get_running_loop().call_later(pause, self._resume, lane)
+            self._paused.add(group)
+            asyncio.get_running_loop().call_later(pause, self._resume, group)
         if outcome == "answered" and reply.covers:
             seconds = time.time() - reply.asked_at
             self._bot.latencies.append(seconds)
@@ -105,20 +106,22 @@ class Delivery:
             self._finished.append((reply, outcome))
         else:
             self._attempts[reply.chat] = attempt
-            self._sending.remove(lane)
+            self._sending.remove(group)
         self._changed.set()
 
-    def _resume(self, lane: str) -> None:
-        self._paused.discard(lane)
+    def _resume(self, group: str) -> None:
+        self._paused.discard(group)
         self._changed.set()
 
-    async def _send_next_part(self, reply: Reply, attempt: Attempt) -> tuple[Outcome | None, float]:
-        """The reply's outcome, if it has one now, and how long its lane must pause."""
-        parts = self._platform.render(_words(reply))
+    async def _send_next_part(
+        self, reply: Reply, attempt: _SendProgress
+    ) -> tuple[Outcome | None, float]:
+        """The reply's outcome, if it has one now, and how long its group must pause."""
+        parts = self._platform.render(_text_of(reply))
         if not parts:
             return "undeliverable", 0.0
         await self._wait_for_turn()
-        await self._lease.wait_while_in_doubt()
+        await self._lease.wait_until_renewed()
         try:
             await self._platform.send(reply, parts[attempt.parts_sent], attempt.parts_sent)
         except SendElsewhere as moved:
@@ -134,7 +137,7 @@ class Delivery:
         return "answered" if attempt.parts_sent == len(parts) else None, gap
 
     def _after_failure(
-        self, reply: Reply, attempt: Attempt, error: Exception
+        self, reply: Reply, attempt: _SendProgress, error: Exception
     ) -> tuple[Outcome | None, float]:
         attempt.failures += 1
         if attempt.failures == 1:
@@ -147,7 +150,7 @@ class Delivery:
 
     async def _wait_for_turn(self) -> None:
         if self._bot.settings.pacing:
-            # Counted from the last real start, so that turns do not bunch up after a stall.
+            # Counted from the last real start, so that sends do not bunch up after a stall.
             async with self._turn:
                 await asyncio.sleep(self._next_send - time.monotonic())
                 self._next_send = time.monotonic() + 1 / self._platform.sends_per_second

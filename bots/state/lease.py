@@ -32,7 +32,7 @@ class Lease:
         asked = time.monotonic()
         holder = await self._store.get(_LEASES, self._account)
         if time.monotonic() - asked > self._seconds / 2:
-            # The store was away, so its holder could not renew it, and has messages to store.
+            # The store was away, so give the holder time to renew it and store its messages.
             await asyncio.sleep(LONGEST_PAUSE + self._seconds / 2)
             return False
         return holder in (None, self.owner)
@@ -47,7 +47,7 @@ class Lease:
         await self._store.put(RECEIVERS, self._account, self.owner)
 
     async def _renew(self) -> bool:
-        """One that has run out may be free again after another process has come and gone."""
+        """An expired lease may be free although another process has held it meanwhile."""
         lapsed = time.monotonic() > self._renewed + self._seconds
         if lapsed and await self._store.get(RECEIVERS, self._account) != self.owner:
             return False
@@ -59,7 +59,7 @@ class Lease:
             await asyncio.sleep(self._renewed + self._seconds / 5 - time.monotonic())
         log.warning("Another process has taken over %s", self._account)
 
-    async def wait_while_in_doubt(self) -> None:
+    async def wait_until_renewed(self) -> None:
         """After a freeze or an outage it may have run out, and only `keep` can find out."""
         while time.monotonic() > self._renewed + self._seconds:  # noqa: ASYNC110
             await asyncio.sleep(0.05)

@@ -2,17 +2,25 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-from telegram import Bot, ChatMember, LinkPreviewOptions, Update
+from telegram import (
+    Bot,
+    ChatMember,
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    LinkPreviewOptions,
+    ReplyParameters,
+    Update,
+)
 from telegram.constants import ChatAction, FloodLimit, MessageLimit
 from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, TelegramError
 
 from bots.commands.table import COMMANDS
 from bots.locales import say
-from bots.outbound.text import split
 from bots.platform import (
     CHECK_SECONDS,
     Diagnosis,
@@ -23,23 +31,53 @@ from bots.platform import (
     SendLater,
     Suggester,
     Undeliverable,
+    split,
 )
-from bots.telegram.client import WRONG_TOKEN, asked_wait, open_configured, reason
-from bots.telegram.outgoing import defuse, keyboard, quote
-from bots.telegram.polling import poll
-from bots.telegram.retry import Retry
+from bots.telegram.client import WRONG_TOKEN, Retry, asked_wait, call_raw, open_configured, reason
+from bots.telegram.receiving import Webhook, poll
 from bots.telegram.settings import TelegramSettings
 from bots.telegram.updates import room, translate
-from bots.telegram.webhook import Webhook
 from engine.errors import BackchatError
 from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
 
+_WORD_JOINER = "\u2060"  # invisible, and no place to break a line
+# After a letter or digit these signs are part of an address or a fraction, and already harmless.
+_MENTION = r"(?<![A-Za-z0-9])@(?=\w)"
+_FOREIGN_COMMAND = rf"(?<![A-Za-z0-9/])/(?=\w)(?!(?:{'|'.join(COMMANDS)})(?![\w@]))"
+_CLICKABLE = re.compile(f"{_MENTION}|{_FOREIGN_COMMAND}", re.ASCII)
+_MOST_BUTTONS, _BUTTONS_IN_A_ROW = 100, 2
 _MENUS: dict[Language, str | None] = {"en": None, "zh": "zh"}
 """Telegram's code for each menu. The one without a code serves all other languages."""
 _BRIEF_SECONDS = 5.0
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+def escape(text: str) -> str:
+    """Break every @username, and every /command but the bot's own.
+
+    Those stay tappable for the help text's sake. They do nothing until a person taps them, and
+    with no @name after them they are addressed to no other bot.
+    """
+    return _CLICKABLE.sub(rf"\g<0>{_WORD_JOINER}", text)
+
+
+def quote(reply: Reply) -> ReplyParameters | None:
+    """None once the group has moved, where the same id would mean another message."""
+    chat, _, message = reply.route.partition("/")
+    if chat != reply.chat.chat:
+        return None
+    return ReplyParameters(int(message), allow_sending_without_reply=True)
+
+
+def keyboard(reply: Reply) -> InlineKeyboardMarkup | None:
+    buttons = [
+        InlineKeyboardButton(label, callback_data=command)
+        for label, command in list(reply.buttons.items())[:_MOST_BUTTONS]
+    ]
+    rows = [buttons[i : i + _BUTTONS_IN_A_ROW] for i in range(0, len(buttons), _BUTTONS_IN_A_ROW)]
+    return InlineKeyboardMarkup(rows) if rows else None
 
 
 def _topic(chat: ChatKey) -> int | None:
@@ -69,7 +107,7 @@ class Telegram(Platform):
             link = self._bot.link
             log.info("Connected to Telegram: %s; add it to a group with %s?startgroup", link, link)
             if not self._bot.can_read_all_group_messages:
-                self.deafness = "privacy_mode"
+                self.missing_permission_notice = "privacy_mode"
                 log.info("Privacy mode is on, so in groups use /chat or a reply, not a mention")
             yield f"telegram:{self._bot.id}"
 
@@ -133,7 +171,7 @@ class Telegram(Platform):
             return False
         # Not `get_chat_member`, which fails on a server that lacks the newest of an admin's rights.
         who = {"chat_id": int(incoming.chat.chat), "user_id": user}
-        match await self._attempt(self._bot._post("getChatMember", who)):
+        match await self._attempt(call_raw(self._bot, "getChatMember", who)):
             case {"status": ChatMember.OWNER | ChatMember.ADMINISTRATOR}:
                 return True
         return False
@@ -162,9 +200,9 @@ class Telegram(Platform):
             raise SendLater(reason(error, self._token), asked_wait(error)) from None
 
     def render(self, text: str) -> list[str]:
-        return split(text, MessageLimit.MAX_TEXT_LENGTH, defuse)
+        return split(text, MessageLimit.MAX_TEXT_LENGTH, escape)
 
-    def lane(self, chat: ChatKey) -> str:
+    def limit_key(self, chat: ChatKey) -> str:
         return chat.room
 
     def gap(self, chat: ChatKey) -> float:

@@ -1,19 +1,23 @@
-"""Sets up python-telegram-bot, and puts its errors into words that are safe to log."""
+"""Sets up python-telegram-bot, retries its calls, and puts its errors into safe words."""
 
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator
+import time
+import warnings
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 from http import HTTPStatus
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import httpx
 from telegram import Bot, Update
-from telegram.error import RetryAfter, TelegramError
+from telegram.error import Conflict, EndPointNotFound, InvalidToken, RetryAfter, TelegramError
 from telegram.request import BaseRequest, HTTPXRequest
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
+from bots.platform import Health
 from bots.telegram.settings import TelegramSettings
 from engine.errors import BackchatError
 from engine.settings import reveal
@@ -24,6 +28,9 @@ WRONG_TOKEN = (
     "send /token to @BotFather and copy the whole token again"
 )
 INVALID_ANSWER = "Invalid server response"
+_BACKOFF = wait_exponential(multiplier=0.1, max=15)
+_CONFLICT_OVER_SECONDS = 600
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -81,6 +88,15 @@ class _Connections(BaseRequest):
         raise TelegramError(INVALID_ANSWER)
 
 
+async def call_raw(bot: Bot, method: str, arguments: dict[str, Any], extra_seconds: int = 0) -> Any:
+    """The answer as plain JSON, where the library's typed method would fail on an unknown part."""
+    seconds = extra_seconds + (bot.request.read_timeout or 0)
+    try:
+        return await bot.do_api_request(method, arguments, read_timeout=seconds)
+    except EndPointNotFound:  # what this call makes of InvalidToken
+        raise InvalidToken from None
+
+
 def read_update(data: dict[str, Any], bot: Bot) -> Update:
     """The update, or only its id if the library cannot read it, as when the API has moved on.
 
@@ -109,6 +125,7 @@ async def open_bot(
     for name in ("telegram", "httpx", "httpcore"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     os.environ["PTB_TIMEDELTA"] = "1"  # without it, every 429 comes with a deprecation warning
+    warnings.filterwarnings("ignore", "Please use 'Bot")  # in place of `call_raw`
     try:
         connections = _Connections(timeout, proxy)
     except (RuntimeError, ValueError):
@@ -130,8 +147,53 @@ def reason(error: TelegramError, token: str) -> str:
     return error.message.partition(". Parsing the server response")[0].replace(token, "***")
 
 
-def asked_wait(error: TelegramError) -> float | None:
+def asked_wait(error: BaseException | None) -> float | None:
     """The seconds that a 429 asks for."""
     if isinstance(error, RetryAfter):
         return cast(timedelta, error.retry_after).total_seconds()
     return None
+
+
+def _pause(state: RetryCallState) -> float:
+    return asked_wait(state.outcome.exception() if state.outcome else None) or _BACKOFF(state)
+
+
+class Retry:
+    """Repeats the calls that log in and receive, with one warning for each outage."""
+
+    def __init__(self, token: str, health: Health) -> None:
+        self._token, self._health = token, health
+        self._last_conflict = float("-inf")
+
+    async def until_answered(self, call: Callable[[], Awaitable[T]]) -> T:
+        warned = False
+        attempts = AsyncRetrying(retry=retry_if_exception_type(TelegramError), wait=_pause)
+        async for attempt in attempts:
+            with attempt:
+                try:
+                    result = await call()
+                except InvalidToken:
+                    raise BackchatError(WRONG_TOKEN) from None
+                except TelegramError as error:
+                    why = reason(error, self._token)
+                    self._health.down("Telegram", why)
+                    if isinstance(error, Conflict):
+                        self._note_conflict()
+                    elif not warned:
+                        warned = True
+                        log.warning("Telegram is unavailable (%s); trying until it is back", why)
+                    raise
+        self._health.up("Telegram")
+        if warned:
+            log.info("Telegram is back")
+        return result
+
+    def _note_conflict(self) -> None:
+        # Two pollers win in turns, so a poll that works does not mean that the conflict is over.
+        now = time.monotonic()
+        if now - self._last_conflict > _CONFLICT_OVER_SECONDS:
+            log.warning(
+                "Another program takes this bot's Telegram messages, by polling or by a webhook; "
+                "stop it, or get a bot of its own from @BotFather"
+            )
+        self._last_conflict = now

@@ -1,12 +1,25 @@
-"""Sorts Telegram's updates into the core's events."""
+"""Translates Telegram's updates into events."""
 
-from telegram import ChatMember, Update, User
+from collections.abc import Iterable
 
-from bots.platform import Event, Moved, Removed
+from telegram import (
+    CallbackQuery,
+    Chat,
+    ChatMember,
+    MaybeInaccessibleMessage,
+    Message,
+    MessageEntity,
+    Update,
+    User,
+)
+
+from bots.platform import Event, Incoming, Moved, Removed, parse_command
 from bots.telegram.client import note_skipped
-from bots.telegram.incoming import from_button, from_message
+from engine.queue.messages import ChatKey
+from engine.text.language import Language
 
 WANTED = [Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER]
+_LANGUAGES: dict[str, Language] = {"en": "en", "zh": "zh"}
 
 
 def room(bot_id: int, chat_id: int) -> str:
@@ -37,3 +50,113 @@ def _event(update: Update, me: User) -> Event | None:
     if message.migrate_from_chat_id:
         return Moved(room(me.id, message.migrate_from_chat_id), here)
     return from_message(message, me)
+
+
+def from_message(message: Message, me: User) -> Incoming | None:
+    """None for what no person wrote, and for another bot's command."""
+    author, text = _author(message), message.text or message.caption or ""
+    is_service_message = not text and not message.effective_attachment
+    if author is None or is_service_message or message.is_automatic_forward:
+        return None
+
+    marked = message.entities or message.caption_entities
+    entities = {e: _cut(text, e.offset, e.offset + e.length) for e in marked}
+    mentions = [entity for entity, words in entities.items() if _mentions(entity, words, me)]
+    # Whoever forwards a command shows it, and does not mean to run it.
+    command = None if message.forward_origin else _leading_command(text, entities, mentions)
+    name, _, target = entities[command][1:].lower().partition("@") if command else ("", "", "")
+    if target and not _is_named(me, target):
+        return None
+
+    quoted = _quoted(message)
+    quoted_author = _author(quoted) if quoted else None
+    direct = message.chat.type == Chat.PRIVATE
+    return Incoming(
+        chat=_chat(message, me),
+        id=str(message.id),
+        author=f"telegram:{author}",
+        text=_without(text, [*mentions, command] if command else mentions).strip(),
+        direct=direct,
+        addressed=bool(mentions or target) or (quoted is not None and quoted.from_user == me),
+        command=name or None,
+        language=_language(message.from_user),
+        route="" if direct else f"{message.chat.id}/{message.id}",
+        album=message.media_group_id,
+        quoted_author=f"telegram:{quoted_author}" if quoted_author else None,
+    )
+
+
+def from_button(press: CallbackQuery, me: User) -> Incoming | None:
+    """A press is the command that the button stands for, from the person who pressed it."""
+    command, text = parse_command(press.data or "")
+    if not command or not press.message or press.from_user.is_bot:
+        return None
+    return Incoming(
+        chat=_chat(press.message, me),
+        id=f"press{press.id}",
+        author=f"telegram:{press.from_user.id}",
+        text=text,
+        direct=press.message.chat.type == Chat.PRIVATE,
+        addressed=True,
+        command=command,
+        language=_language(press.from_user),
+    )
+
+
+def _chat(message: MaybeInaccessibleMessage, me: User) -> ChatKey:
+    # Chains of replies have thread ids too, which are no topics and cannot be sent to.
+    topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
+    return ChatKey("telegram", str(me.id), str(message.chat.id), str(topic or ""))
+
+
+def _author(message: Message) -> int | None:
+    # Beside `sender_chat`, the user is a placeholder that all anonymous writers share.
+    if message.sender_chat:
+        return message.sender_chat.id
+    user = message.from_user
+    return user.id if user and not user.is_bot else None
+
+
+def _language(user: User | None) -> Language | None:
+    code = user.language_code if user else None
+    return _LANGUAGES.get(code.partition("-")[0]) if code else None
+
+
+def _is_named(me: User, username: str) -> bool:
+    return f"@{username}".lower() == me.name.lower()
+
+
+def _mentions(entity: MessageEntity, words: str, me: User) -> bool:
+    if entity.type == MessageEntity.MENTION:
+        return _is_named(me, words[1:])
+    return entity.type == MessageEntity.TEXT_MENTION and entity.user == me
+
+
+def _quoted(message: Message) -> Message | None:
+    # Every message in a topic counts as a reply to the one that opened the topic.
+    target = message.reply_to_message
+    return None if target is None or target.forum_topic_created else target
+
+
+def _leading_command(
+    text: str, entities: Iterable[MessageEntity], mentions: list[MessageEntity]
+) -> MessageEntity | None:
+    """The command that opens the text, perhaps after a mention of the bot."""
+    command = next((e for e in entities if e.type == MessageEntity.BOT_COMMAND), None)
+    if command is None:
+        return None
+    before = _without(_cut(text, 0, command.offset), mentions)
+    return None if before.strip() else command
+
+
+def _without(text: str, entities: list[MessageEntity]) -> str:
+    for entity in sorted(entities, key=lambda entity: -entity.offset):
+        before, after = _cut(text, 0, entity.offset), _cut(text, entity.offset + entity.length)
+        text = before + (after.removeprefix(" ") if before.endswith(" ") else after)
+    return text
+
+
+def _cut(text: str, start: int, end: int | None = None) -> str:
+    """A slice by UTF-16 units, which is how entities count."""
+    units = text.encode("utf-16-le", "replace")
+    return units[2 * start : None if end is None else 2 * end].decode("utf-16-le", "replace")

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from bots.commands.table import COMMANDS
-from bots.inbound.access import parse_target
 from bots.locales import say
+from bots.state.access import parse_target
 from engine.checkpoints.checkpoint import MAX_BYTES
 from engine.checkpoints.runs import RunStatus, announce
 from engine.queue.messages import ChatKey

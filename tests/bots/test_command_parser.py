@@ -11,15 +11,14 @@ from hypothesis import strategies as st
 from telegram import Message, User
 
 from backchat.settings import AllSettings
-from bots.commands.runner import Runner
+from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
-from bots.inbound.access import parse_target
-from bots.inbound.intake import Intake
-from bots.inbound.triggers import MAX_CHARACTERS
-from bots.outbound.text import parse_command
+from bots.inbound.intake import MAX_CHARACTERS, Intake
+from bots.platform import parse_command
 from bots.settings import LISTABLE
+from bots.state.access import parse_target
 from bots.state.bot import Bot
-from bots.telegram.incoming import from_message
+from bots.telegram.updates import from_message
 from engine.queue.messages import ChatKey
 from engine.queue.store import open_store
 from engine.queue.switch import Switchboard
@@ -103,8 +102,8 @@ async def replies_to(line):
     settings = AllSettings(admins="telegram:1")
     async with open_store(settings, temporary=True) as store:
         bot = Bot(Paper(), "paper:1", store, Switchboard(store), settings)
-        runner = Runner(bot)
-        orders = asyncio.create_task(runner.run_orders())
+        runner = CommandRunner(bot)
+        orders = asyncio.create_task(runner.run_pending())
         await Intake(bot, runner).receive([said(line)])
         while sum(await store.depth(bot.account)) == 0:
             await store.wait(bot.account, 1)

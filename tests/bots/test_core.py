@@ -12,12 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backchat.settings import AllSettings
-from bots.commands.runner import Runner
+from bots.commands.runner import CommandRunner
 from bots.inbound.intake import Intake
-from bots.inbound.limits import RateLimiter, Spells
+from bots.inbound.limits import NoticeThrottle, RateLimiter
 from bots.locales import phrases, say
-from bots.outbound.text import parse_command, split
-from bots.platform import Incoming, Platform, SendLater, Undeliverable
+from bots.platform import Incoming, Platform, SendLater, Undeliverable, parse_command, split
 from bots.state.bot import Bot
 from engine.queue.messages import ChatKey
 from engine.queue.switch import Switchboard
@@ -69,7 +68,7 @@ def settings():
 @pytest.fixture
 def intake(store, settings):
     bot = Bot(Paper(), "paper:1", store, Switchboard(store), settings)
-    return Intake(bot, Runner(bot))
+    return Intake(bot, CommandRunner(bot))
 
 
 async def test_a_chat_that_must_wait_holds_up_no_other_and_stays_in_order(store, settings):
@@ -175,8 +174,8 @@ def test_an_allowance_grows_back_and_a_flooder_does_not_drain_the_chats():
 
 
 def test_a_spell_lasts_until_a_quiet_minute():
-    spells = Spells()
-    assert [spells.begins("a", now) for now in (0, 50, 100, 161)] == [True, False, False, True]
+    throttle = NoticeThrottle()
+    assert [throttle.is_first("a", now) for now in (0, 50, 100, 161)] == [True, False, False, True]
 
 
 async def test_half_a_surrogate_pair_is_stored(store, intake):

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from bots.inbound import attendant
-from bots.inbound.triggers import should_answer
+from bots.inbound.intake import should_answer
 from bots.locales import say
+from bots.outbound import waiting
 from bots.platform import Incoming
 from engine.queue.messages import ChatKey
 from tests.support.running import ADMIN, histories, rows, until
@@ -107,9 +107,9 @@ async def test_typing_shows_only_for_a_slow_answer(app, start_with_model, monkey
         assert "blue" not in batch[0].turns[-1] or released.wait(30)
 
     async with start_with_model(wrap=hold):
-        monkeypatch.setattr(attendant, "SLOW_SECONDS", 30)
+        monkeypatch.setattr(waiting, "SLOW_SECONDS", 30)
         await app.ask(1, "Say red")
-        monkeypatch.setattr(attendant, "SLOW_SECONDS", 0.05)
+        monkeypatch.setattr(waiting, "SLOW_SECONDS", 0.05)
         await app.say(1, "Say blue", group=GROUP, topic=7, mention=True)
         await until(lambda: app.typing)
         released.set()

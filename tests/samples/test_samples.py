@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bots.inbound.access import BLOCKED
-from bots.state.rooms import Rooms
+from bots.state.access import BLOCKED
+from bots.state.bot import Rooms
 from engine.queue.store import open_store
 from engine.queue.switch import Switchboard
 from engine.settings import Settings

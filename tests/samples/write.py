@@ -20,8 +20,8 @@ from unittest.mock import patch
 import redis
 import torch
 
-from bots.inbound.access import BLOCKED
-from bots.state.rooms import Rooms
+from bots.state.access import BLOCKED
+from bots.state.bot import Rooms
 from engine.checkpoints.catalog import Catalog
 from engine.errors import BackchatError
 from engine.queue import policy

@@ -3,7 +3,7 @@
 import logging
 
 from bots.commands.table import COMMANDS
-from bots.discord import placeholders
+from bots.discord import slash
 from bots.locales import say
 from tests.standins import discord_payloads as payloads
 from tests.standins.discord import TOKEN
@@ -152,11 +152,11 @@ async def test_an_answer_outlives_a_restart_and_the_interactions_token(discord, 
 
 
 async def test_only_a_placeholder_that_gets_no_answer_is_removed(discord, bot, monkeypatch):
-    monkeypatch.setattr(placeholders, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(slash, "PLACEHOLDER_SECONDS", 0.05)
     async with bot(worker=None):
         erased = discord.interactions[await discord.command(1, "chat", "erase me")]
         await until(lambda: erased.state == "deleted")
-        monkeypatch.setattr(placeholders, "PATIENCE_SECONDS", 600)
+        monkeypatch.setattr(slash, "PLACEHOLDER_SECONDS", 600)
         answered = discord.interactions[await discord.command(1, "reset")]
         await discord.replies(1, 1)
     assert answered.state == "answered"

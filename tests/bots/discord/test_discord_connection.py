@@ -9,7 +9,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from backchat.settings import AllSettings
-from bots.discord import inbox, sessions
+from bots.discord import events
+from bots.discord import gateway as our_gateway
 from bots.discord.adapter import Discord
 from engine.errors import BackchatError
 from tests.standins.discord import TOKEN
@@ -129,7 +130,7 @@ async def test_a_dropped_gateway_is_resumed_with_nothing_lost(discord, bot):
 
 
 async def test_a_lost_session_is_replaced_at_the_same_server(discord, bot, monkeypatch):
-    monkeypatch.setattr(sessions, "IDENTIFY_SECONDS", 0)
+    monkeypatch.setattr(our_gateway, "IDENTIFY_SECONDS", 0)
     async with bot():
         await discord.say(1, "old", group=50, topic=7, mention=True)
         await discord.replies(50, 1)
@@ -153,7 +154,7 @@ def test_no_crash_loop_uses_up_the_days_sessions(crash_seconds):
     remaining, seconds_left = 1000, 86_400
     while True:
         limit = {"remaining": remaining, "reset_after": int(seconds_left * 1000)}
-        pause = sessions.Allowance(total=1000, max_concurrency=1, **limit).pause()
+        pause = our_gateway.SessionStartLimit(total=1000, max_concurrency=1, **limit).pause()
         if (seconds_left := seconds_left - pause - crash_seconds) <= 0:
             break
         remaining -= 1
@@ -161,7 +162,7 @@ def test_no_crash_loop_uses_up_the_days_sessions(crash_seconds):
 
 
 async def test_it_shards_itself_and_again_when_discord_asks(discord, settings, store, monkeypatch):
-    monkeypatch.setattr(sessions, "IDENTIFY_SECONDS", 0.3)
+    monkeypatch.setattr(our_gateway, "IDENTIFY_SECONDS", 0.3)
     gateway, platform = discord.gateway, Discord(settings)
     async with serving(platform, store, settings):
         await discord.ready()
@@ -208,7 +209,7 @@ async def test_cancelling_stores_what_has_arrived_and_listening_can_start_again(
 
 
 async def test_cancelling_does_not_wait_long_for_the_store(discord, settings, caplog, monkeypatch):
-    monkeypatch.setattr(inbox, "FLUSH_SECONDS", 0.05)
+    monkeypatch.setattr(events, "FLUSH_SECONDS", 0.05)
     platform, receiver = Discord(settings), Receiver()
     async with platform.connect(), listening(discord, platform, receiver):
         await discord.say(1, "one")
@@ -217,7 +218,7 @@ async def test_cancelling_does_not_wait_long_for_the_store(discord, settings, ca
 
 
 async def test_a_full_inbox_pauses_the_reading_and_loses_nothing(discord, settings, monkeypatch):
-    monkeypatch.setattr(inbox, "CAPACITY", 5)
+    monkeypatch.setattr(events, "CAPACITY", 5)
     platform, receiver, said = Discord(settings), Receiver(), [str(n) for n in range(40)]
     async with platform.connect(), listening(discord, platform, receiver):
         for text in said:

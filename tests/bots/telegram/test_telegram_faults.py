@@ -136,7 +136,7 @@ async def test_a_poll_that_is_cut_or_never_answered_is_unhealthy_and_is_made_aga
         [incoming] = await asyncio.wait_for(heard.get(), 30)
         assert platform.health.ok
     assert incoming.text == PRIVATE
-    assert "Telegram" in platform.health.last_trouble.reason
+    assert "Telegram" in platform.health.last_failure.reason
 
 
 async def test_a_second_poller_is_reported_once(standin, store, caplog):
@@ -187,7 +187,7 @@ async def test_an_empty_poll_keeps_the_offset_and_is_not_repeated_at_once(standi
 
 
 async def test_update_ids_may_start_anew_after_a_silence(standin, monkeypatch):
-    monkeypatch.setattr("bots.telegram.polling.OFFSET_SECONDS", 0)
+    monkeypatch.setattr("bots.telegram.receiving.OFFSET_SECONDS", 0)
     heard, polls = asyncio.Queue(), standin.server.calls["getUpdates"]
     await standin.say(1, "before")
     async with listening(standin, heard.put, poll_seconds=0):

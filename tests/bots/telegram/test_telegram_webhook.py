@@ -5,7 +5,7 @@ import asyncio
 import aiohttp
 import pytest
 
-from bots.telegram import webhook
+from bots.telegram import receiving
 from engine.errors import BackchatError
 from tests.standins.telegram import TelegramStandIn
 from tests.standins.telegram_bot import listening
@@ -68,7 +68,7 @@ async def test_an_update_is_confirmed_only_once_it_is_stored(app, start, url):
 
 
 async def test_an_unreachable_webhook_is_unhealthy_and_a_lost_one_is_set(app, url, monkeypatch):
-    monkeypatch.setattr(webhook, "CHECK_SECONDS", 0.02)
+    monkeypatch.setattr(receiving, "WEBHOOK_CHECK_SECONDS", 0.02)
     monkeypatch.setenv("BACKCHAT_TELEGRAM_WEBHOOK_URL", f"http://127.0.0.1:{free_port()}/")
     async with listening(app, asyncio.Queue().put) as (platform, _):
         await app.say(1, "hi")

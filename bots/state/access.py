@@ -12,35 +12,35 @@ from engine.queue.store.base import Store
 
 BLOCKED = "blocked"
 """The table of /block, which adds to BACKCHAT_BLOCK."""
-FORMERLY = "formerly"
-"""A moved room's earlier name, by which the lists in the settings still know it."""
-Standing = Literal["welcome", "unlisted", "blocked"]
+FORMER_NAMES = "formerly"
+"""The table of moved rooms' earlier names, which the lists in the settings may still use."""
+Access = Literal["allowed", "unlisted", "blocked"]
 _LONGEST_TARGET = 64  # a platform and two ids of 20 digits, with room for spaces
 
 
-def standing(
+def _access_of(
     author: str, names: set[str], settings: BotSettings, blocked: Collection[str]
-) -> Standing:
-    """A block beats an allowance, and neither applies to the operator's admins."""
+) -> Access:
+    """The block list overrides the allow list, and neither applies to the operator's admins."""
     if author in settings.admins:
-        return "welcome"
+        return "allowed"
     if any(name in settings.block or name in blocked for name in names):
         return "blocked"
-    return "unlisted" if settings.allow and names.isdisjoint(settings.allow) else "welcome"
+    return "unlisted" if settings.allow and names.isdisjoint(settings.allow) else "allowed"
 
 
-async def standings(
+async def check_access(
     store: Store, settings: BotSettings, batch: Sequence[Incoming]
-) -> list[Standing]:
-    # A chat also goes by its own id alone, which no other chat or person of its platform has.
+) -> list[Access]:
+    # A chat can also be listed by its id alone, which no other chat or person of its platform has.
     names = [
         {i.author, i.chat.room, f"{i.chat.platform}:{i.chat.chat}", *i.memberships} for i in batch
     ]
     if settings.allow or settings.block:
-        formerly = await store.read(FORMERLY, [i.chat.room for i in batch])
+        formerly = await store.read(FORMER_NAMES, [i.chat.room for i in batch])
         names = [known | {formerly[n] for n in known if n in formerly} for known in names]
     blocked = await store.read(BLOCKED, list(set().union(*names)))
-    return [standing(i.author, n, settings, blocked) for i, n in zip(batch, names, strict=True)]
+    return [_access_of(i.author, n, settings, blocked) for i, n in zip(batch, names, strict=True)]
 
 
 def parse_target(text: str, chat: ChatKey) -> str | None:

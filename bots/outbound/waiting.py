@@ -1,11 +1,10 @@
-"""Looks after the people who are waiting: shows typing, or says that no worker is there."""
+"""For a message that has waited a while: shows typing, or says that no worker is running."""
 
 import asyncio
 import time
 
 from cachetools import TTLCache
 
-from bots.inbound.limits import REMEMBERED
 from bots.locales import say
 from bots.state.bot import Bot
 from engine.queue.messages import Message
@@ -14,24 +13,24 @@ SLOW_SECONDS = 1.5
 _TICK_SECONDS = 0.5
 _TYPING_SECONDS = 4.5  # Telegram shows it for five
 _TYPING_CHATS, _TYPING_STARTS = 20, 2
-"""How many chats are looked at and how many are shown it in a tick, to leave room for sends."""
+"""In each tick: how many chats are checked, and in how many typing is started."""
 
 
-class Attendant:
+class WaitingNotifier:
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
-        self._typing: TTLCache[str, bool] = TTLCache(REMEMBERED, _TYPING_SECONDS)
-        self._told: set[tuple[str, str]] = set()
+        self._typing: TTLCache[str, bool] = TTLCache(_TYPING_CHATS, _TYPING_SECONDS)
+        self._notified: set[tuple[str, str]] = set()
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if not (slow := await self._waiting(_TYPING_CHATS, SLOW_SECONDS)):
-                self._told.clear()
+                self._notified.clear()
             if await self._bot.switchboard.workers():
                 await self._show_typing(slow)
             else:
-                await self._apologise()
+                await self._report_no_worker()
 
     async def _waiting(self, count: int, seconds: float) -> list[Message]:
         oldest = await self._bot.store.oldest_waiting(self._bot.account, count)
@@ -43,13 +42,13 @@ class Attendant:
             self._typing[place] = True
             await self._bot.platform.show_typing(chat)
 
-    async def _apologise(self) -> None:
+    async def _report_no_worker(self) -> None:
         """Once for each chat: its oldest message stays the same, and gives the notice its id."""
         settings = self._bot.settings
-        grace = settings.takeover_seconds / 3  # a worker that restarts needs no apology
+        grace = settings.takeover_seconds / 3  # a worker that restarts needs no notice
         for message in await self._waiting(2 * settings.bot_queue, grace):
-            if (key := (message.chat.place, message.id)) not in self._told:
-                self._told.add(key)
+            if (key := (message.chat.place, message.id)) not in self._notified:
+                self._notified.add(key)
                 # Without the route, which the answer itself will need.
                 notice = message.aside("away").model_copy(update={"route": ""})
                 await self._bot.store.post(notice.reply(say(message.language, "away"), time.time()))

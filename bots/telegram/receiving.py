@@ -1,26 +1,61 @@
-"""Receives updates by webhook. The library's own server confirms them before they are handled."""
+"""Receives updates, by long polling or by webhook.
+
+The library's own poller and server confirm an update before it is handled, so a crash loses it.
+"""
 
 import asyncio
 import hmac
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from aiohttp import web
 from telegram import Bot, Update
-from telegram.error import BadRequest
+from telegram.error import BadRequest, TelegramError
 
-from bots.state.health import Health
-from bots.telegram.client import read_update
-from bots.telegram.retry import Retry
+from bots.platform import Health
+from bots.telegram.client import INVALID_ANSWER, Retry, call_raw, read_update
 from bots.telegram.settings import TelegramSettings
 from bots.telegram.updates import WANTED
 from engine.errors import BackchatError
 from engine.lifecycle import race
 
-CHECK_SECONDS = 60.0
+OFFSET_SECONDS = 86_400
+"""How long the offset is kept while no update comes. After a week, Telegram restarts its ids."""
+_SHORTEST_EMPTY_POLL = 0.1  # against a server that holds no poll
+WEBHOOK_CHECK_SECONDS = 60.0
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 log = logging.getLogger(__name__)
+
+
+async def _fetch(bot: Bot, offset: int | None, seconds: int) -> list[Update]:
+    """Not `get_updates`, where one update that cannot be read fails them all."""
+    call = {"offset": offset, "timeout": seconds, "allowed_updates": WANTED}
+    answer = await call_raw(bot, "getUpdates", call, extra_seconds=seconds)
+    if not (isinstance(answer, list) and all(map(_has_id, answer))):
+        raise TelegramError(INVALID_ANSWER)
+    return [read_update(update, bot) for update in answer]
+
+
+def _has_id(update: object) -> bool:
+    return isinstance(update, dict) and isinstance(update.get("update_id"), int)
+
+
+async def poll(
+    bot: Bot, retry: Retry, seconds: int, take: Callable[[Sequence[Update]], Awaitable[None]]
+) -> None:
+    await retry.until_answered(bot.delete_webhook)  # which would make every poll fail
+    offset, last_heard = None, 0.0
+    while True:
+        started = time.monotonic()
+        updates = await retry.until_answered(partial(_fetch, bot, offset, seconds))
+        await take(updates)
+        if updates:
+            offset, last_heard = updates[-1].update_id + 1, time.time()
+        else:
+            offset = offset if time.time() - last_heard < OFFSET_SECONDS else None
+            await asyncio.sleep(started + _SHORTEST_EMPTY_POLL - time.monotonic())
 
 
 class Webhook:
@@ -93,7 +128,7 @@ class Webhook:
         """Only Telegram can tell a quiet day from a webhook that it cannot reach, or has lost."""
         await self._retry.until_answered(self._register)
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.sleep(WEBHOOK_CHECK_SECONDS)
             info = await self._retry.until_answered(self._bot.get_webhook_info)
             if info.url != self._url:
                 log.warning("Another program has changed this bot's webhook; setting it again")
