@@ -136,14 +136,14 @@ def pack(turns: Sequence[Turn]) -> list[list[int]]:
     rows: list[list[int]] = []
     with_room: list[list[list[int]]] = [[] for _ in range(TURN_TOKENS + 1)]
     for index in sorted(range(len(turns)), key=lambda index: -len(turns[index])):
-        length = len(turns[index])
+        # Only end marks tell turns apart, so one with none (NO_CONTEXT) takes a whole row.
+        length = len(turns[index]) if turns[index][-1] == EOS else TURN_TOKENS
         room = next((n for n in range(length, TURN_TOKENS) if with_room[n]), TURN_TOKENS)
         if room == TURN_TOKENS:
             rows.append([])
         row = rows[-1] if room == TURN_TOKENS else with_room[room].pop()
         row.append(index)
-        # A turn with no end mark would run on into the next.
-        with_room[room - length if turns[index][-1] == EOS else 0].append(row)
+        with_room[room - length].append(row)
     return rows
 
 
