@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 from benchmarks.queue.echo import started_worker
 from benchmarks.queue.rig import open_rig
@@ -65,15 +64,12 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--model-ms", type=float, default=50)
     options = parser.parse_args()
-    for name, overlaps in (("One batch in hand", False), ("Two, as shipped", True)):
-        with open_rig(options.batch), ExitStack() as stack:
-            server = RedisServer(Path(stack.enter_context(TemporaryDirectory())))
-            server.start()
-            stack.callback(server.kill)
-            if not overlaps:
-                stack.enter_context(patch("engine.worker.loop._QUICK_SECONDS", 0))
-            settings = Settings(redis_url=server.url, chat_queue=1000, bot_queue=10**7)
-            print(f"{name}: {asyncio.run(_measure(settings, options.model_ms / 1000))}")
+    with open_rig(options.batch), TemporaryDirectory() as folder, ExitStack() as stack:
+        server = RedisServer(Path(folder))
+        server.start()
+        stack.callback(server.kill)
+        settings = Settings(redis_url=server.url, chat_queue=1000, bot_queue=10**7)
+        print(asyncio.run(_measure(settings, options.model_ms / 1000)))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from engine.replies.decoding.decoder import propose
 from engine.replies.decoding.sampling import Draw
 from training.data.pairs import Indexes, Pairs
 from training.loop.process_group import ProcessGroup
+from training.loop.replying import Replying
 from training.loop.trainer import Trainer
 from training.recipes import combine
 from training.recipes.config import Recipe
@@ -52,22 +53,20 @@ def parameters(job: Job) -> int:
 
 def train(job: Job, setting: Setting, tick: Tick) -> None:
     class Timed(Trainer):
-        def _step(self, pairs: Pairs, batch: Indexes) -> None:
-            super()._step(pairs, batch)
+        def _step(self, batch: Indexes) -> None:
+            super()._step(batch)
             tick(int((pairs.end[batch] - pairs.context[batch]).sum()))
 
     keep_freed_memory()
-    tokenizer, plan, team = (
-        _start(job).tokenizer,
-        recipe(job),
-        ProcessGroup(pick_device(job.device)),
-    )
+    tokenizer, plan = _start(job).tokenizer, recipe(job)
+    group = ProcessGroup(pick_device(job.device))
     turns = [turn for pair in job.pairs() for turn in pair]
     starts = np.cumsum([0, *map(len, turns)])
     context, reply, end = starts[:-1:2], starts[1::2], starts[2::2]
     pairs = Pairs(np.concatenate(turns).astype(np.int32), context, context, reply, end)
-    model = Seq2Seq(plan.model, job.vocabulary, plan.train.dropout).to(team.device)
-    trainer = Timed(model, tokenizer, pairs, HeldOut(pairs.sample(8), tokenizer), plan, team)
+    model = Seq2Seq(plan.model, job.vocabulary, plan.train.dropout).to(group.device)
+    objective = Replying(model, tokenizer, pairs, HeldOut(pairs.sample(8), tokenizer), plan)
+    trainer = Timed(objective, plan.train, group)
     trainer.run(math.inf, lambda _: None, lambda: None, lambda: False)
 
 

@@ -1,11 +1,15 @@
-"""Chooses the device, and the precision that is fast on it."""
+"""Chooses the device, and the precision that is fast on it; and copes with its memory."""
 
 import ctypes
 import platform
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 
 from engine.errors import BackchatError
+
+T = TypeVar("T")
 
 
 def pick_device(name: str) -> torch.device:
@@ -40,3 +44,14 @@ def keep_freed_memory() -> None:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """The CPU's allocator has no exception of its own."""
     return isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)
+
+
+def with_halving(work: Callable[[int], T], rows: int) -> tuple[T, int]:
+    """`work(rows)`, tried again with half as many while memory runs out; and how many fitted."""
+    while True:
+        try:
+            return work(rows), rows
+        except RuntimeError as error:
+            if rows == 1 or not is_out_of_memory(error):
+                raise
+        rows //= 2

@@ -1,15 +1,19 @@
 """Claims tickets, answers them in batches off the event loop, and commits."""
 
 import asyncio
+import logging
 import math
 import time
+import traceback
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 from engine.backends.loaded import LoadedModel
 from engine.errors import CheckpointError
-from engine.lifecycle import all_of, race
+from engine.lifecycle import race
 from engine.monitoring import metrics
 from engine.monitoring.state import State
 from engine.queue import policy
@@ -21,16 +25,65 @@ from engine.replies.responder import Request, Responder
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 from engine.worker.model_cache import ModelCache
-from engine.worker.model_thread import ModelThread
 from engine.worker.presence import Presence
 
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
-_QUICK_SECONDS = 1.0  # beside a slower batch, the store's share of the time is nothing
 DRAIN_SECONDS = 10.0
+log = logging.getLogger(__name__)
 
 
 def _is_suspect(job: Job) -> bool:
+    """Whether it may have crashed earlier workers, and so is answered alone."""
     return job.attempt >= policy.CAUTIOUS_ATTEMPT
+
+
+class ModelThread:
+    """Runs the responder off the event loop, and tracks how long callers have waited for it."""
+
+    def __init__(self, responder: Responder) -> None:
+        self._responder, self._thread = responder, ThreadPoolExecutor(1, "model")
+        self._awaited_since: list[float] = []
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+    def longest_wait(self) -> float:
+        """Safe to ask from any thread."""
+        return max((time.monotonic() - since for since in self._awaited_since.copy()), default=0)
+
+    @contextmanager
+    def awaited(self) -> Iterator[None]:
+        self._awaited_since.append(since := time.monotonic())
+        try:
+            yield
+        finally:
+            self._awaited_since.remove(since)
+
+    async def answer(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
+        """None for a request on which the model fails."""
+        with self.awaited():
+            return await asyncio.wrap_future(self._thread.submit(self._timed, loaded, requests))
+
+    def _timed(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
+        started = time.monotonic()
+        texts = self._respond(loaded, requests)
+        metrics.BATCH_SIZE.labels(loaded.name).observe(len(requests))
+        metrics.BATCH_SECONDS.labels(loaded.name).observe(time.monotonic() - started)
+        return texts
+
+    def _respond(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
+        """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
+        try:
+            return [answer.text for answer in self._responder.respond(loaded, requests)]
+        except Exception as error:
+            if len(requests) == 1:
+                # Without the error's text, which may quote the user's message.
+                trace = "".join(traceback.format_tb(error.__traceback__))
+                log.error("%s raised %s\n%s", loaded.name, type(error).__name__, trace)
+                metrics.MODEL_ERRORS.labels(loaded.name).inc()
+                return [None]
+        halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
+        return [text for half in halves for text in self._respond(loaded, half)]
 
 
 class Worker:
@@ -41,8 +94,8 @@ class Worker:
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
         self._presence = Presence(store, settings, self.models)
         self._model = ModelThread(self.responder)
-        self._set_aside: list[tuple[float, Job]] = []
-        """Jobs whose writers may still be typing, and when to look at each again."""
+        self._deferred: list[tuple[float, Job]] = []
+        """Jobs whose authors may still be typing, each with the time to look at it again."""
 
     def state(self) -> State:
         return "stuck" if self._model.longest_wait() > self._settings.stuck_seconds else "serving"
@@ -66,7 +119,7 @@ class Worker:
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set, then answer one last batch."""
 
-        async def overrun() -> None:
+        async def drain_timeout() -> None:
             await stop.wait()
             await asyncio.sleep(DRAIN_SECONDS)
 
@@ -76,7 +129,7 @@ class Worker:
                 self._presence.keep_beating(lambda: self.state() != "stuck"),
                 self._presence.answer_probes(),
                 self._store.keep_swept(),
-                overrun(),
+                drain_timeout(),
             )
         finally:
             self._model.close()
@@ -85,66 +138,35 @@ class Worker:
     async def _work(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
             if not (claimed := await self._claim()):
-                pauses = (due - time.time() for due, _ in self._set_aside)
+                pauses = (due - time.time() for due, _ in self._deferred)
                 await race(self._store.wait(WORK, min([_IDLE_SECONDS, *pauses])), stop.wait())
-            elif self._is_rush(claimed):
-                await self._rush(claimed, stop)
             else:
-                await self._round(claimed, self._settings.burst_seconds)
-        await self._hand_back(math.inf)
-        await self._round(await self._claim(), burst_seconds=0)
-
-    def _is_rush(self, claimed: Sequence[Job]) -> bool:
-        """More is waiting, and a second batch in hand can neither fall overdue nor meet a crash."""
-        quick = min(self._settings.takeover_seconds / 10, _QUICK_SECONDS)
-        return (
-            len(claimed) == self.models.batch_size
-            and self._model.batch_seconds < quick
-            and not any(map(_is_suspect, claimed))
-        )
-
-    async def _rush(self, claimed: Sequence[Job], stop: asyncio.Event) -> None:
-        """Two batches take turns, so that the model works on one while the store has the other."""
-        pause = self._settings.burst_seconds
-        last: list[Sequence[Job]] = []
-
-        async def take_turns(batch: Sequence[Job]) -> None:
-            while self._is_rush(batch):
-                await self._round(batch, pause)
-                if last or stop.is_set():
-                    return
-                batch = await self._claim()
-            last.append(batch)
-
-        async def follow() -> None:
-            await take_turns(await self._claim())
-
-        await all_of(take_turns(claimed), follow())
-        for batch in last:
-            await self._round(batch, pause)
+                await self._process(claimed, self._settings.burst_seconds)
+        await self._reissue_deferred(math.inf)
+        await self._process(await self._claim(), burst_seconds=0)
 
     async def _claim(self) -> list[Job]:
-        await self._hand_back(time.time())
+        await self._reissue_deferred(time.time())
         return await self._store.claim(self.models.batch_size)
 
-    async def _hand_back(self, until: float) -> None:
-        if ripe := [job for due, job in self._set_aside if due <= until]:
-            self._set_aside = [(due, job) for due, job in self._set_aside if due > until]
-            await self._store.reissue(ripe)
+    async def _reissue_deferred(self, until: float) -> None:
+        if ready := [job for due, job in self._deferred if due <= until]:
+            self._deferred = [(due, job) for due, job in self._deferred if due > until]
+            await self._store.reissue(ready)
 
-    async def _round(self, claimed: Sequence[Job], burst_seconds: float) -> None:
+    async def _process(self, claimed: Sequence[Job], burst_seconds: float) -> None:
         now, silence = time.time(), self._settings.silence_hours * 3600
         since, jobs = now - self._store.limits.history_seconds, []
         for job in claimed:
             if pause := policy.patience(job, now, burst_seconds):
-                self._set_aside.append((now + pause, job))
+                self._deferred.append((now + pause, job))
             else:
                 jobs.append(replace(job, history=policy.remembered(job, since, silence)))
-        await self._handle([job for job in jobs if not _is_suspect(job)])
+        await self._answer_by_model([job for job in jobs if not _is_suspect(job)])
         for job in filter(_is_suspect, jobs):
-            await self._handle([job])
+            await self._answer_by_model([job])
 
-    async def _handle(self, jobs: Sequence[Job]) -> None:
+    async def _answer_by_model(self, jobs: Sequence[Job]) -> None:
         if not jobs:
             return
         by_model: dict[ModelRef, list[Job]] = defaultdict(list)

@@ -14,7 +14,7 @@ from engine.replies.decoding.decoder import capture_graphs
 from engine.replies.responder import Request, bare_replies
 from engine.settings import Settings
 
-_KEPT = 4
+_MOST_LOADED = 4
 _RETRY_SECONDS = 30.0
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class ModelCache:
                 capture_graphs(loaded, self._settings.options, self.batch_size)
         except CheckpointError:
             raise
-        except Exception as error:  # or trying a checkpoint would end every worker at once
+        except Exception as error:  # or one bad checkpoint would crash every worker that tries it
             raise CheckpointError(
                 f"Checkpoint {name!r} cannot answer on {self.device} ({type(error).__name__}); "
                 "free some memory or choose a smaller one"
@@ -58,7 +58,7 @@ class ModelCache:
         model = _reference(loaded)
         self._loaded.pop(model, None)
         self._loaded[model] = loaded
-        if len(self._loaded) > _KEPT:
+        if len(self._loaded) > _MOST_LOADED:
             del self._loaded[next(iter(self._loaded))]
         return loaded
 
@@ -73,7 +73,7 @@ class ModelCache:
     async def get(self, model: ModelRef, request_waits: bool = False) -> LoadedModel:
         if loaded := self._loaded.get(model):
             return self._keep(loaded)
-        async with self._loading:  # two batches may want the same one
+        async with self._loading:  # so that two callers do not both load it
             loaded = self._loaded.get(model) or await asyncio.to_thread(
                 self._load_and_try, model.name, request_waits
             )

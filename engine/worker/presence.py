@@ -1,4 +1,4 @@
-"""How a worker shows itself to the other processes: its heartbeat, and its answers to probes."""
+"""A worker's heartbeat, and its answers when another process asks it to try a checkpoint."""
 
 import asyncio
 import uuid
@@ -43,5 +43,5 @@ class Presence:
             await asyncio.sleep(_PROBE_POLL_SECONDS)
 
     async def leave(self) -> None:
-        with suppress(TimeoutError):  # with the store away, the heartbeat simply runs out
+        with suppress(TimeoutError):  # if the store is down, the heartbeat expires by itself
             await asyncio.wait_for(self._store.put(WORKERS, self._id, None), 1)

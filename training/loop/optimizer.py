@@ -1,20 +1,65 @@
 """The optimisers, and the weight average.
 
-Both are fit for a CUDA graph: numbers that change come as tensors, and state never moves.
+Both can be captured in a CUDA graph: numbers that change are tensors, and state keeps its address.
 """
 
 import copy
 from collections import defaultdict
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from training.loop import muon
 from training.recipes.config import TrainConfig
 
 _AVERAGE_POWER = 20  # the average spans about the last 1/20 of the steps so far
+_MOMENTUM = 0.95
+_ITERATIONS, _A, _B, _C = 5, 3.4445, -4.775, 2.0315
+
+
+def _factor(gram: Tensor) -> Tensor:
+    """An iteration multiplies X by this polynomial of X Xᵀ, plus _A times the identity."""
+    return torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+
+
+def _iterate(x: Tensor) -> Tensor:
+    for _ in range(_ITERATIONS):
+        x = torch.baddbmm(x, _factor(x @ x.mT), x, beta=_A)
+    return x
+
+
+def _iterate_on_gram(x: Tensor) -> Tensor:
+    """The same, on the smaller X Xᵀ alone. That squares rounding errors, so it needs float32."""
+    gram = x @ x.mT
+    factors: list[Tensor] = []
+    for _ in range(_ITERATIONS):
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(_factor(gram))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(_A)
+    return reduce(torch.bmm, [*reversed(factors), x])
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Push the singular values of [N, rows, columns] towards 1, by Newton-Schulz iteration."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    oblong = x.shape[2] > 1.5 * x.shape[1]  # where the two cost the same
+    x = _iterate_on_gram(x) if oblong and x.dtype == torch.float32 else _iterate(x)
+    return x.mT if tall else x
+
+
+def _muon_direction(gradients: Tensor, momentum: Tensor, dtype: torch.dtype) -> Tensor:
+    """Muon (Jordan 2024), scaled to match AdamW. It overwrites the stacked `gradients`.
+
+    torch's own Muon always computes in bfloat16, which most processors emulate.
+    """
+    momentum.lerp_(gradients, 1 - _MOMENTUM)
+    updates = orthogonalize(gradients.lerp_(momentum, _MOMENTUM).to(dtype))
+    return gradients.copy_(updates).mul_(0.2 * max(gradients.shape[1:]) ** 0.5)
 
 
 def _gradients(weights: list[Tensor]) -> list[Tensor]:
@@ -81,7 +126,7 @@ class Optimizer:
                 _descend(weights, steps, rate * (ratio * decay) if decay else None)
         decay = self._config.weight_decay
         for ((ratio, _), weights), momentum in zip(self._inner.items(), self._momenta, strict=True):
-            updates = muon.direction(torch.stack(_gradients(weights)), momentum, self._dtype)
+            updates = _muon_direction(torch.stack(_gradients(weights)), momentum, self._dtype)
             steps = list(updates.mul_(rate * ratio).unbind())
             _descend(weights, steps, rate * (ratio * decay) if decay else None)
 
@@ -121,10 +166,10 @@ def _descend(weights: list[Tensor], steps: list[Tensor], shrinkage: Tensor | Non
 
 
 class WeightAverage:
-    """A copy of the model that trails it, smoothing out the noise of the latest steps."""
+    """A moving average of the model's weights, which smooths out the noise of the latest steps."""
 
     def __init__(self, model: nn.Module, enabled: bool) -> None:
-        # Frozen weights are shared; so are all, when it is off, and then only the mode differs.
+        # Frozen weights are shared with the model. With averaging off, all weights are.
         shared = {id(w): w for w in model.parameters() if not (enabled and w.requires_grad)}
         self.model = copy.deepcopy(model, shared).eval().to(next(model.parameters()).device)
         pairs = zip(self.model.parameters(), model.parameters(), strict=True)

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts for one run. Without it, a team of one."""
+"""The processes that `torchrun` starts for one run. Without it, there is just one."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from torch import distributed, nn
 
 from engine.errors import BackchatError
 
-_PATIENCE = timedelta(hours=6)  # the others wait while the leader prepares a corpus
+_TIMEOUT = timedelta(hours=6)  # the others wait while the leader prepares a corpus
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def largest(self, values: Sequence[float]) -> list[float]:
-        """Each value's maximum over the team, so that all decide alike. Waits for everyone."""
+        """Each value's maximum over all processes, so that they decide alike. Waits for them."""
         if self.size == 1:
             return list(values)
         shared = torch.tensor(values, dtype=torch.float64)
@@ -56,7 +56,7 @@ def join(device: torch.device) -> Iterator[ProcessGroup]:
             )
         device, backend = torch.device("cuda", index), "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(device)
-    distributed.init_process_group(backend, timeout=_PATIENCE)
+    distributed.init_process_group(backend, timeout=_TIMEOUT)
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:

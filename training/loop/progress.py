@@ -1,10 +1,47 @@
-"""Where a run stands. Free of torch."""
+"""Where a run stands, and its learning rate. Free of torch."""
 
 import math
 
 from pydantic import BaseModel, ConfigDict
 
-from training.loop.rate import Rate
+from training.recipes.config import TrainConfig
+
+_WARM_UP, _DECAY = 0.02, 0.6
+_COMPARED_WINDOWS = 3
+
+
+def schedule(share: float) -> float:
+    """The fraction of the peak rate: a short warm-up, a plateau, then a linear decay."""
+    return max(0.01, min(share / _WARM_UP, 1.0, (1 - share) / _DECAY))
+
+
+class Rate(BaseModel):
+    """What the rate depends on besides the run's progress."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    factor: float = 1.0
+    window: list[float] = []
+    earlier_windows: list[float] = []
+
+    def at(self, config: TrainConfig, share: float, epochs: float) -> float:
+        rate = config.rate * self.factor
+        if config.schedule == "linear":
+            rate *= schedule(share)
+        elif config.schedule == "staircase":
+            rate *= config.decay ** (epochs // config.decay_epochs)
+        return max(rate, config.min_rate)
+
+    def observe(self, config: TrainConfig, loss: float) -> None:
+        """On a plateau schedule, decay when a window's loss is worse than the last three."""
+        if config.schedule != "plateau":
+            return
+        self.window.append(loss)
+        if len(self.window) == config.plateau_steps:
+            mean, earlier = sum(self.window) / len(self.window), self.earlier_windows
+            if len(earlier) == _COMPARED_WINDOWS and mean > max(earlier):
+                self.factor *= config.decay
+            self.window, self.earlier_windows = [], [*earlier, mean][-_COMPARED_WINDOWS:]
 
 
 class Validation(BaseModel):

@@ -15,8 +15,7 @@ from engine.model.seq2seq import Seq2Seq
 from engine.replies.decoding.sampling import Draw, sample
 from engine.text.tokenizer import PAD, Tokenizer
 from training.data.pairs import Indexes, Pairs
-from training.loop.fast.output import summed_loss
-from training.loop.objective import Objective, Samples
+from training.loop.objective import Objective, Samples, summed_loss
 from training.recipes.config import Recipe
 from training.scoring.likelihood import HeldOut
 

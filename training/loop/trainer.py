@@ -22,17 +22,17 @@ _REPORT_SECONDS = 1.0
 _LOSS_STEPS = 20  # reading the loss waits for the GPU, so it is not read at every step
 _SAVE_SECONDS = 300.0
 _VALIDATION_SHARE = 0.1  # of a run that has a time limit, at most
-_SETBACKS, _SETBACK_FACTOR = 4, 0.3
+_MOST_ROLLBACKS, _ROLLBACK_FACTOR = 4, 0.3
 log = logging.getLogger(__name__)
 
 
 class Trainer:
     """Fits a model, and keeps the weights that validated best."""
 
-    def __init__(self, objective: Objective[Any], config: TrainConfig, team: ProcessGroup) -> None:
-        self._objective, self._config, self._team = objective, config, team
+    def __init__(self, objective: Objective[Any], config: TrainConfig, group: ProcessGroup) -> None:
+        self._objective, self._config, self._group = objective, config, group
         self._model = model = objective.model.train()
-        self._stepper = Stepper(objective, config, team)
+        self._stepper = Stepper(objective, config, group)
         self._optimizer, self._average = self._stepper.optimizer, self._stepper.average
         self._losses: list[Tensor] = []
         self.best_weights = copy.deepcopy(model.state_dict())
@@ -52,7 +52,7 @@ class Trainer:
         self._model.load_state_dict(state["model"])
         self._average.model.load_state_dict(state["average"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self._losses = [loss.to(self._team.device) for loss in state["losses"]]
+        self._losses = [loss.to(self._group.device) for loss in state["losses"]]
         self.best_weights = state["best"]
         self.progress = Progress.model_validate_json(state["progress"])
 
@@ -74,27 +74,27 @@ class Trainer:
         progress.pairs += len(batch)
 
     def _read_losses(self) -> None:
-        progress, losses = self.progress, self._team.mean(torch.stack(self._losses)).tolist()
+        progress, losses = self.progress, self._group.mean(torch.stack(self._losses)).tolist()
         self._losses.clear()
         progress.loss = sum(losses) / len(losses)
-        # Half as much again as guessing at random costs; a loss that is no number fails too.
+        # Diverged: over 1.5 times the loss of guessing at random, or NaN.
         if not progress.loss < 1.5 * self._objective.chance_loss:
-            self._step_back()
+            self._roll_back()
             return
         progress.loss_sum += sum(losses)
         for loss in losses:
             progress.rate.observe(self._config, loss)
 
-    def _step_back(self) -> None:
-        """The loss has diverged: go back to the best weights, and on at a lower rate."""
+    def _roll_back(self) -> None:
+        """The loss has diverged: restore the best weights, and lower the rate."""
         progress = self.progress
         progress.setbacks += 1
-        progress.finished |= progress.setbacks > _SETBACKS
-        progress.rate.factor *= _SETBACK_FACTOR
+        progress.finished |= progress.setbacks > _MOST_ROLLBACKS
+        progress.rate.factor *= _ROLLBACK_FACTOR
         self._model.load_state_dict(self.best_weights)
         self._average.model.load_state_dict(self.best_weights)
         self._optimizer.reset()
-        if self._team.leads:
+        if self._group.leads:
             rate = self._config.rate * progress.rate.factor
             log.warning(
                 "The loss diverged; going back to the best weights, at a rate of %.2g", rate
@@ -103,7 +103,7 @@ class Trainer:
     def _validate(self) -> None:
         progress, started = self.progress, time.monotonic()
         scores, samples = self._objective.validate(self._average.model)
-        scores["perplexity"], seconds = self._team.largest(
+        scores["perplexity"], seconds = self._group.largest(
             [scores["perplexity"], time.monotonic() - started]
         )
         since = progress.steps - (progress.validations[-1].step if progress.validations else 0)
@@ -122,7 +122,7 @@ class Trainer:
         elif patience := self._config.patience:
             progress.finished |= progress.best not in progress.validations[-patience:]
 
-    def _keep_books(self, steps: int, budget: float) -> None:
+    def _after_step(self, steps: int, budget: float) -> None:
         progress = self.progress
         allowed = max(budget - max(progress.validation_seconds, default=0), 1e-9)
         progress.share = min(1.0, max(progress.steps / steps, progress.seconds / allowed))
@@ -152,8 +152,8 @@ class Trainer:
         stop = 0.0
         while not (progress.finished or stop):
             self._step(next(batches))
-            progress.seconds, stop = self._team.largest([time.monotonic() - origin, interrupted()])
-            self._keep_books(steps, budget)
+            progress.seconds, stop = self._group.largest([time.monotonic() - origin, interrupted()])
+            self._after_step(steps, budget)
             if progress.finished or progress.seconds - reported >= _REPORT_SECONDS:
                 reported = progress.seconds
                 report(progress)

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from training.scoring.evaluate import Report, Row
+from training.scoring.evaluate import Evaluation, ReplyScores
 
 _COLUMNS = {
     "bits_per_byte": ("bits per byte", "{:.3f}"),
@@ -30,10 +30,12 @@ def describe(scores: dict[str, float]) -> str:
     return ", ".join(one(key, value) for key, value in scores.items())
 
 
-def show_reports(reports: Sequence[Report]) -> None:
+def show_reports(reports: Sequence[Evaluation]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     first = reports[0]
-    sides: list[tuple[str, Row]] = [(r.model, r) for r in reports] + list(first.baselines.items())
+    sides: list[tuple[str, ReplyScores]] = [(r.model, r) for r in reports] + list(
+        first.baselines.items()
+    )
     table = Table("", *(name for name, _ in sides), box=box.SIMPLE_HEAD)
     for key, (label, form) in _COLUMNS.items():
         values = [getattr(scores, key, None) for _, scores in sides]

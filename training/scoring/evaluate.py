@@ -1,32 +1,36 @@
 """Scores a checkpoint on a dialogue file, beside human, random and constant replies."""
 
 import random
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
+from engine.backends.base import Rows
 from engine.backends.loaded import LoadedModel
 from engine.errors import BackchatError
 from engine.model.config import DecodeOptions
-from engine.replies.decoding.decoder import method_for
+from engine.replies.decoding.decoder import method_for, relevance
 from engine.replies.responder import Request, Responder, bare_replies
 from engine.text.dullness import is_dull
+from engine.text.language import words
+from engine.text.tokenizer import EOS, NO_CONTEXT
 from training.data.dialogues import Dialogue
 from training.data.pairs import Encoder
-from training.scoring.diversity import distinct_2, top_share
 from training.scoring.likelihood import HeldOut
-from training.scoring.relevance import Example, chunks, hits_at_1, relevances
 
 T = TypeVar("T")
 MAX_REPLY_BYTES = 200
 _SAMPLES = 10
 _GUARDED_TURNS = 40
+_DRAWS, _CHOICES = 1000, 20  # for hits@1
+_BATCH = 64
 
 
-class Row(BaseModel):
+class ReplyScores(BaseModel):
     """Scores that any set of replies to the same prompts has."""
 
     distinct_2: float
@@ -41,7 +45,7 @@ class Sample(BaseModel):
     reply: str
 
 
-class Report(Row):
+class Evaluation(ReplyScores):
     model: str
     decode: str
     bits_per_byte: float | None = None
@@ -56,18 +60,73 @@ class Report(Row):
     collapsed: bool
     replies_scored: int
     prompts: int
-    baselines: dict[str, Row]
+    baselines: dict[str, ReplyScores]
     samples: list[Sample]
+
+
+class Example(NamedTuple):
+    turns: Sequence[str]
+    reply: str
+
+
+def chunks(items: Sequence[T], size: int = _BATCH) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def relevances(model: LoadedModel, examples: Sequence[Example]) -> list[float]:
+    """Each reply's score after its context: mean likelihood, for a model that has no prior."""
+    checkpoint = model.checkpoint
+    wanted = [(tuple(example.turns), example.reply) for example in examples]
+    ids = {text: (*checkpoint.tokenizer.encode(text), EOS) for text in {t for _, t in wanted}}
+    replies: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for turns, text in dict.fromkeys(wanted):  # a small file's pairs are drawn many times over
+        replies[turns].append(text)
+
+    def log_p(sources: Rows, texts: Sequence[Sequence[str]]) -> list[float]:
+        found = model.backend.token_log_p(sources, [[ids[t] for t in each] for each in texts])
+        return [float(tokens.sum()) for each in found for tokens in each]
+
+    pairs = [(turns, text) for turns, texts in replies.items() for text in texts]
+    totals = log_p([checkpoint.source(turns) for turns in replies], list(replies.values()))
+    given = dict(zip(pairs, totals, strict=True))
+    if not checkpoint.manifest.has_prior:
+        return [given[turns, text] / len(ids[text]) for turns, text in wanted]
+    texts = sorted(ids, key=lambda text: (len(text), text))
+    parts = chunks(texts)
+    priors = dict(zip(texts, log_p([NO_CONTEXT] * len(parts), parts), strict=True))
+    return [relevance(given[turns, text], priors[text]) for turns, text in wanted]
+
+
+def hits_at_1(model: LoadedModel, examples: Sequence[Example]) -> float | None:
+    rng, pool = random.Random(0), sorted({example.reply for example in examples})
+    if len(pool) < _CHOICES:
+        return None
+    drawn = (
+        rng.sample(examples, _DRAWS) if len(examples) >= _DRAWS else rng.choices(examples, k=_DRAWS)
+    )
+    choices = [
+        [e.reply, *(other for other in rng.sample(pool, _CHOICES) if other != e.reply)][:_CHOICES]
+        for e in drawn
+    ]
+    pairs = [Example(e.turns, t) for e, texts in zip(drawn, choices, strict=True) for t in texts]
+    scores = chunks(relevances(model, pairs), _CHOICES)
+    return fmean(true > max(others) for true, *others in scores)
+
+
+def distinct_2(replies: Sequence[str]) -> float:
+    """The share of word pairs that are different (Li et al. 2016)."""
+    pairs = [pair for said in map(words, replies) for pair in pairwise(said)]
+    return len(set(pairs)) / max(1, len(pairs))
+
+
+def top_share(replies: Sequence[str], top: int) -> float:
+    """The share that the `top` commonest replies make up."""
+    counts = Counter(" ".join(words(reply)) or reply for reply in replies)
+    return sum(n for _, n in counts.most_common(top)) / len(replies)
 
 
 def is_scored(reply: str) -> bool:
     return len(reply.encode()) <= MAX_REPLY_BYTES
-
-
-def _in_batches(
-    call: Callable[[Sequence[Request]], list[T]], requests: Sequence[Request]
-) -> list[T]:
-    return [result for batch in chunks(requests) for result in call(batch)]
 
 
 def evaluate(
@@ -77,7 +136,7 @@ def evaluate(
     options: DecodeOptions,
     prompts: int = 500,
     openings: bool = False,
-) -> Report:
+) -> Evaluation:
     """`openings` takes the prompts from the dialogues' first turns only."""
     checkpoint = model.checkpoint
     every = [
@@ -92,9 +151,9 @@ def evaluate(
     rng = random.Random(0)
     asked = rng.sample(pool, min(prompts, len(pool)))
 
-    def row(replies: Sequence[str], fallbacks: Sequence[str] = ()) -> Row:
+    def row(replies: Sequence[str], fallbacks: Sequence[str] = ()) -> ReplyScores:
         pairs = [Example(e.turns, reply) for e, reply in zip(asked, replies, strict=True)]
-        return Row(
+        return ReplyScores(
             distinct_2=distinct_2([reply for reply in replies if reply not in fallbacks]),
             top10_share=top_share(replies, 10),
             dull_share=fmean(is_dull(reply) or reply in fallbacks for reply in replies),
@@ -102,7 +161,7 @@ def evaluate(
         )
 
     requests = [Request(e.turns, options, seed) for seed, e in enumerate(asked)]
-    answers = _in_batches(lambda batch: responder.respond(model, batch), requests)
+    answers = [a for batch in chunks(requests) for a in responder.respond(model, batch)]
     fallbacks = [answer.text for answer in answers if answer.source == "fallback"]
     served, human = (
         row([answer.text for answer in answers], fallbacks),
@@ -110,11 +169,11 @@ def evaluate(
     )
     # Sampling hides a collapse behind noise, so the likeliest replies are looked at as well.
     greedy = [Request(e.turns, DecodeOptions(decode="greedy")) for e in asked]
-    likeliest = _in_batches(lambda batch: bare_replies(model, batch), greedy)
+    likeliest = [text for batch in chunks(greedy) for text in bare_replies(model, batch)]
     commonest = Counter(example.reply for example in examples).most_common(1)[0][0]
     encoder = Encoder(checkpoint.tokenizer, checkpoint.manifest.text)
     held_out = HeldOut(encoder.build(d.keeping(is_scored) for d in dialogues), checkpoint.tokenizer)
-    return Report(
+    return Evaluation(
         model=checkpoint.name,
         decode=method_for(options, checkpoint),
         **held_out.score(checkpoint.model),

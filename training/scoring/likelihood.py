@@ -1,19 +1,20 @@
 """How well a model predicts held-out replies: perplexity and bits per byte."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from engine.backends.device import is_out_of_memory
+from engine.backends.device import with_halving
 from engine.model.seq2seq import Seq2Seq
 from engine.text.language import language_of
 from engine.text.tokenizer import Tokenizer
-from training.data.pairs import Buckets, Indexes, Pairs
+from training.data.pairs import Buckets, Pairs
 
 _BATCH = 64
-_LANGUAGE_SHARE = 0.02  # below this, a language's replies are strays and not worth a score
+_LANGUAGE_SHARE = 0.02  # below this, a language's replies are too few to score
 _UNIGRAM_PAIRS = 200_000
 
 
@@ -40,23 +41,18 @@ class HeldOut:
             f"_{a}x{b}": bucket == i for i, (a, b) in enumerate(buckets) if i in bucket
         }
 
-    def _nats(self, model: Seq2Seq, rows: Indexes) -> list[float]:
-        """Each reply's negative log-likelihood, in as many pieces as memory demands."""
-        try:
+    def _nats(self, model: Seq2Seq, batch: int) -> NDArray[np.float64]:
+        """Each reply's negative log-likelihood."""
+        nats = np.zeros(len(self.pairs))
+        for rows in self.pairs.by_length(np.arange(len(self.pairs)), batch):
             source, target = (part.to(model.device) for part in self.pairs.tensors(rows))
-            losses: torch.Tensor = model(source, target)
-            return losses.sum(1).tolist()
-        except RuntimeError as error:
-            if not is_out_of_memory(error) or len(rows) == 1:
-                raise
-        return [nats for half in np.array_split(rows, 2) for nats in self._nats(model, half)]
+            nats[rows] = model(source, target).sum(1).tolist()
+        return nats
 
     @torch.no_grad()
     def score(self, model: Seq2Seq) -> dict[str, float]:
         """Overall, for each bucket, and for each language where there are two."""
-        nats = np.zeros(len(self.pairs))
-        for rows in self.pairs.by_length(np.arange(len(self.pairs)), _BATCH):
-            nats[rows] = self._nats(model, rows)
+        nats, _ = with_halving(partial(self._nats, model), _BATCH)
         everything, scores = {"": np.full(len(nats), True)}, {}
         if self._tokenizer.lossless:
             for name, part in (everything | self._languages).items():

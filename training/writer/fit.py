@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from training.loop.fast.output import summed_loss
-from training.loop.fast.swap import use_fast_parts
-from training.loop.rate import schedule
+from training.loop.objective import summed_loss
+from training.loop.progress import schedule
 from training.writer.model import CONTEXT, Writer
 
 _BATCH, _RATE, _PASSES = 32, 4e-3, 10
@@ -61,7 +60,6 @@ def fit(
 ) -> None:
     """Train until the passes or the time run out, and keep the weights that validated best."""
     windows, stride = _windows(train), math.ceil(len(valid) / _VALIDATION_WORDS)
-    use_fast_parts(writer)
     planned = _PASSES * len(train) / (_BATCH * CONTEXT)
     optimizer = torch.optim.AdamW(writer.parameters(), betas=(0.9, 0.98), fused=True)
     best, best_weights = -1.0, writer.state_dict()

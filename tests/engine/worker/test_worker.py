@@ -19,8 +19,8 @@ from engine.queue.switch import Heartbeat
 from engine.replies.responder import Request, Responder
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
+from engine.worker.loop import ModelThread
 from engine.worker.model_cache import ModelCache
-from engine.worker.model_thread import ModelThread
 from tests.engine.checkpoints.test_checkpoints import edit_manifest
 from tests.support.architectures import NO_GPU
 from tests.support.running import eventually, rows, until, working
@@ -115,26 +115,15 @@ async def test_running_out_of_memory_shrinks_the_batch(store, settings):
     }
 
 
-async def test_under_a_backlog_the_model_works_while_the_store_commits(
-    store, settings, monkeypatch
-):
-    monkeypatch.setattr("engine.worker.loop._QUICK_SECONDS", 60)
-    brisk = settings.model_copy(update={"batch_size": 2, "takeover_seconds": 600})
-    batches, commit = [], store.commit
-
-    async def slow_commit(commits):
-        if len(batches) in (2, 3):  # the first batch has shown that the model is quick
-            await until(lambda: len(batches) >= 3)
-        return await commit(commits)
-
-    store.commit = slow_commit
+async def test_a_backlog_is_answered_once_in_full_batches(store, settings):
+    batches = []
     await store.accept([message(n, f"Say {COLOURS[n % 6]}") for n in range(9)])
-    async with working(store, brisk, batches.append):
+    async with working(store, settings.model_copy(update={"batch_size": 2}), batches.append):
         replies = await collect(store, 9)
     assert sorted((int(r.chat.chat), r.text) for r in replies) == [
         (n, f"Ahoy {COLOURS[n % 6]}") for n in range(9)
     ]
-    assert sum(map(len, batches)) == 9
+    assert list(map(len, batches)) == [2, 2, 2, 2, 1]
 
 
 async def test_a_message_that_crashes_the_model_harms_no_other_chat(store, settings, caplog):
@@ -205,7 +194,9 @@ def test_a_gpu_that_is_really_out_of_memory_still_answers(catalog):
     assert torch.cuda.memory_stats()["num_ooms"] > refusals
 
 
-async def test_a_model_that_chats_await_is_loaded_once_and_not_rehearsed(settings, monkeypatch):
+async def test_for_a_waiting_request_a_model_is_loaded_once_and_with_no_graphs(
+    settings, monkeypatch
+):
     monkeypatch.setattr("engine.worker.model_cache.capture_graphs", capture := Mock())
     models = ModelCache(settings, serves=True)
     first, second = await asyncio.gather(*(models.get_or_starter(switch.ModelRef()) for _ in "12"))

@@ -20,10 +20,8 @@ from engine.replies.responder import Request, bare_replies
 from tests.support import toy
 from tests.support.architectures import NO_GPU, VOCABULARY
 from tests.support.replay import replay_on_cpu
-from tests.training.loop.test_fast import compute_in, distance, random_pairs
+from tests.training.loop.test_step import compute_in, distance, random_pairs, stepper_for
 from tests.training.loop.test_trainer import DIALOGUES, assert_same_weights, before_step, recipe
-from training.loop.process_group import ProcessGroup
-from training.loop.step import Stepper
 from training.recipes import combine
 
 CLASSIC = {"layout": "classic", "heads": 1, "encoder_layers": 2}
@@ -71,9 +69,9 @@ def stepped(device, sections):
     plan = combine(toy.RECIPE, {"model": {"width": 16}, "train": {"batch": 4}}, sections)
     model = Seq2Seq(plan.model, VOCABULARY, plan.train.dropout, plan.train.word_dropout).to(device)
     pairs = random_pairs(62, 6)
-    stepper = Stepper(model, pairs, plan.train, ProcessGroup(model.device))
+    stepper = stepper_for(model, pairs, plan)
     batches = pairs.shuffled_batches(np.random.default_rng(0), 4, (), fixed_shapes=True)
-    losses = [stepper.take(pairs, batch, n, 0.01 / (n + 1)) for n, batch in enumerate(batches)]
+    losses = [stepper.take(batch, n, 0.01 / (n + 1)) for n, batch in enumerate(batches)]
     flat = (
         torch.cat([w.flatten() for w in m.parameters()]) for m in (model, stepper.average.model)
     )
@@ -127,10 +125,10 @@ def test_a_batch_that_does_not_fit_is_captured_in_pieces(device, replays, monkey
     compute_in(monkeypatch, torch.float32)
     expected, encode = stepped(device, {}), Seq2Seq.encode
 
-    def cramped(model, source):
+    def cramped(model, source, *states):
         if len(source) > 2:
             torch.empty(2**50, device=device)
-        return encode(model, source)
+        return encode(model, source, *states)
 
     replays.clear()
     monkeypatch.setattr(Seq2Seq, "encode", cramped)
@@ -145,11 +143,11 @@ def test_a_batch_that_does_not_fit_is_captured_in_pieces(device, replays, monkey
 def test_no_step_waits_for_the_gpu():
     plan, pairs = combine(toy.RECIPE, RECIPES["default"]), random_pairs(32, 6)
     model = Seq2Seq(plan.model, VOCABULARY, 0.1, 0.1).cuda()
-    stepper = Stepper(model, pairs, plan.train, ProcessGroup(model.device))
-    first = stepper.take(pairs, np.arange(32), 0, 0.01)
+    stepper = stepper_for(model, pairs, plan)
+    first = stepper.take(np.arange(32), 0, 0.01)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        later = [stepper.take(pairs, np.arange(32), step, 0.01) for step in range(1, 20)]
+        later = [stepper.take(np.arange(32), step, 0.01) for step in range(1, 20)]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert later[-1] < first

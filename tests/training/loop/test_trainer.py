@@ -25,7 +25,7 @@ from tests.support import toy
 from tests.support.command import COMMAND, backchat, one_line_error
 from tests.support.redis_server import free_port
 from training.data.dialogues import Dialogue, write_dialogues
-from training.loop.rate import Rate
+from training.loop.progress import Rate
 from training.loop.trainer import Trainer
 from training.recipes import combine
 from training.runs import run as run_module
@@ -77,7 +77,7 @@ def test_an_interrupted_run_resumes_exactly(home, monkeypatch, number, optimizer
 
 
 def test_a_run_saved_in_format_1_ends_where_the_code_that_saved_it_did(home, monkeypatch):
-    monkeypatch.setattr("training.loop.gradients.training_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("training.loop.step.training_dtype", lambda device: torch.float32)
     shutil.copytree(
         Path(__file__).parents[2] / "samples/format1/half-trained-run", Run(home, "old").state
     )
@@ -125,10 +125,10 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(home, mon
     toy.train(home, "roomy", DIALOGUES, settings)
     encode = Seq2Seq.encode
 
-    def cramped(model, source):
+    def cramped(model, source, *states):
         if len(source) > 10:
             raise torch.OutOfMemoryError
-        return encode(model, source)
+        return encode(model, source, *states)
 
     monkeypatch.setattr(Seq2Seq, "encode", cramped)
     toy.train(home, "cramped", DIALOGUES, settings)
@@ -136,7 +136,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(home, mon
     assert_same_weights(home, "roomy", "cramped", tolerance=ROUNDING)
 
 
-@pytest.mark.parametrize("place", ["gradients.Gradients._accumulate", "optimizer.Optimizer.step"])
+@pytest.mark.parametrize("place", ["step.Gradients._accumulate", "optimizer.Optimizer.step"])
 def test_memory_that_no_smaller_batch_frees_gives_one_line(home, monkeypatch, place):
     def full(*_):
         raise torch.OutOfMemoryError
@@ -291,7 +291,7 @@ def test_plateau_and_staircase_schedules():
 
 
 def test_training_in_bfloat16_learns(home, monkeypatch):
-    monkeypatch.setattr("training.loop.gradients.training_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setattr("training.loop.step.training_dtype", lambda device: torch.bfloat16)
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # it lacks the emulation
         scores = toy.train(home, "model", DIALOGUES, recipe()).scores
     assert scores["perplexity"] < 0.5 * scores["unigram_perplexity"]

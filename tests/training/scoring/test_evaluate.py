@@ -15,8 +15,7 @@ from engine.text.dullness import is_dull
 from tests.support import toy
 from tests.support.command import backchat
 from training.data.dialogues import Dialogue, write_dialogues
-from training.scoring.diversity import distinct_2, top_share
-from training.scoring.evaluate import evaluate
+from training.scoring.evaluate import distinct_2, evaluate, top_share
 
 CPU = torch.device("cpu")
 

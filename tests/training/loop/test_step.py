@@ -1,4 +1,4 @@
-"""Each fast part of training against plain float32 torch."""
+"""A training step against plain float32 torch."""
 
 import copy
 
@@ -9,29 +9,32 @@ from torch import nn
 
 from engine.model.layers import pad
 from engine.model.seq2seq import Seq2Seq
-from engine.text.tokenizer import NO_CONTEXT
+from engine.text.tokenizer import EOS, NO_CONTEXT
 from tests.support import toy
-from tests.support.architectures import CONFIGS, NO_GPU, VOCABULARY, rows
+from tests.support.architectures import CONFIGS, EVERY_CONFIG, NO_GPU, VOCABULARY
 from training.data.pairs import Pairs
-from training.loop import muon
-from training.loop.fast.dropout import ThriftyDropout
-from training.loop.fast.gru import BatchedGRU
-from training.loop.gradients import Gradients
-from training.loop.optimizer import Optimizer
+from training.loop.optimizer import Optimizer, orthogonalize
 from training.loop.process_group import ProcessGroup
-from training.loop.step import Stepper
+from training.loop.replying import Replying
+from training.loop.step import Gradients, Stepper
 from training.recipes import combine
 
 DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, NO_GPU])]
-EVERY_MODEL = pytest.mark.parametrize(
-    "config", CONFIGS, ids=lambda c: f"{c.layout}-{c.attention}-{c.cell}-{c.bidirectional}"
-)
 
 
 def compute_in(monkeypatch, dtype):
-    monkeypatch.setattr("training.loop.gradients.training_dtype", lambda device: dtype)
-    if dtype == torch.bfloat16 and not torch.cpu._is_avx512_bf16_supported():
+    for module in ("step", "replying"):
+        monkeypatch.setattr(f"training.loop.{module}.training_dtype", lambda device: dtype)
+    if dtype == torch.bfloat16 and not torch.cpu.get_capabilities().get("avx512_bf16"):
         monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # it lacks the emulation
+
+
+def replying(model, pairs, plan=None):
+    return Replying(model, range(VOCABULARY), pairs, None, plan or combine(toy.RECIPE))
+
+
+def stepper_for(model, pairs, plan):
+    return Stepper(replying(model, pairs, plan), plan.train, ProcessGroup(model.device))
 
 
 def distance(found, expected):
@@ -47,7 +50,7 @@ def random_pairs(count, longest, seed=0):
     return Pairs(tokens, starts[:-1:2], starts[:-1:2], starts[1::2], starts[2::2])
 
 
-@EVERY_MODEL
+@EVERY_CONFIG
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("fixed_shapes", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -55,46 +58,36 @@ def test_losses_and_gradients_are_plain_autograds(monkeypatch, config, device, f
     torch.manual_seed(0)
     plain, pairs, batch = Seq2Seq(config, VOCABULARY), random_pairs(5, 10), np.arange(5)
     fast = copy.deepcopy(plain).to(device)
+    if plain.sentence_encoder:  # which reads whole turns, and stays frozen
+        pairs.tokens[pairs.reply[pairs.reply > pairs.context] - 1] = EOS
+        plain.sentence_encoder.requires_grad_(False)
     expected = plain(*pairs.tensors(batch)).sum()
     (0.3 * expected).backward()
 
     compute_in(monkeypatch, dtype)
-    source, target = (x.to(device) for x in pairs.tensors(batch, 7 if fixed_shapes else None))
-    gradients = Gradients(fast, 4, ProcessGroup(fast.device), fixed_shapes)
-    loss = gradients.compute(source, target, True, 0.3)
+    objective = replying(fast, pairs)
+    source, target, *flags = objective.inputs(batch, 0, 7 if fixed_shapes else None)
+    gradients = Gradients(objective, 4, ProcessGroup(fast.device))
+    loss = gradients.compute([source.to(device), target.to(device), *flags], 0.3)
     # cuDNN multiplies float32 with 10 bits of mantissa.
     rounding = 0.05 if dtype == torch.bfloat16 else 5e-3 if device == "cuda" else 2e-5
     assert distance(loss, expected.detach()) < rounding / 5
-    assert any(isinstance(part, BatchedGRU) for part in fast.modules()) == (
-        device == "cpu" and config.cell == "gru"
-    )
-    floor = max(weight.grad.norm() for weight in plain.parameters()) / 30
+    floor = max(w.grad.norm() for w in plain.parameters() if w.requires_grad) / 30
     for (name, weight), other in zip(plain.named_parameters(), fast.parameters(), strict=True):
-        error = (other.grad.cpu() - weight.grad).norm()
-        assert error < rounding * max(weight.grad.norm(), floor), name
+        if weight.requires_grad:
+            error = (other.grad.cpu() - weight.grad).norm()
+            assert error < rounding * max(weight.grad.norm(), floor), name
+        else:
+            assert other.grad is None, name
 
 
 def test_frozen_embeddings_get_no_gradient():
     model = Seq2Seq(CONFIGS[1], VOCABULARY)
+    objective = replying(model, random_pairs(4, 5))
     model.embedding.requires_grad_(False)
-    Gradients(model, 4, ProcessGroup(model.device), False).compute(
-        pad(rows(0)), pad(rows(1)), True, 1
-    )
+    inputs = objective.inputs(np.arange(4), 0, None)
+    Gradients(objective, 4, ProcessGroup(model.device)).compute(inputs, 1)
     assert [name for name, w in model.named_parameters() if w.grad is None] == ["embedding.weight"]
-
-
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.999])
-def test_dropout_drops_its_share_at_every_place_and_keeps_the_mean(share):
-    torch.manual_seed(0)
-    dropout, ones = ThriftyDropout(share), torch.ones(100_001, 4, requires_grad=True)
-    output = dropout(ones[1:, :].flatten()[:-1])
-    output.sum().backward()
-    assert output.unique().tolist() == pytest.approx([0, 1 / (1 - share)], rel=0.01)
-    dropped = ones.grad[1:-1] == 0
-    assert dropped.float().mean(0).tolist() == pytest.approx([share] * 4, abs=0.01)
-    assert float(dropped[:, :2].all(1).float().mean()) == pytest.approx(share**2, abs=0.01)
-    assert torch.equal(ones.grad[1:].flatten()[:-1], output)
-    assert dropout.eval()(ones) is ones
 
 
 @pytest.mark.parametrize("shape", [(32, 128), (128, 32), (32, 32)])
@@ -106,7 +99,7 @@ def test_newton_schulz_is_the_published_iteration(shape, rank):
     values /= values.norm(dim=1, keepdim=True)
     for _ in range(5):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    assert distance(muon.orthogonalize(matrices), (left * values[:, None]) @ right) < 2e-3
+    assert distance(orthogonalize(matrices), (left * values[:, None]) @ right) < 2e-3
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -148,8 +141,8 @@ def test_a_layer_that_nothing_reads_does_not_stop_the_others(name):
     shape = {"layout": "classic", "attention": "none", "bridge": "listed", "encoder_layers": 2}
     plan = combine(toy.RECIPE, {"model": shape, "train": {"optimizer": name}})
     model, pairs = Seq2Seq(plan.model, VOCABULARY), random_pairs(8, 5)
-    stepper = Stepper(model, pairs, plan.train, ProcessGroup(model.device))
-    losses = [stepper.take(pairs, np.arange(8), step, 0.003) for step in range(3)]
+    stepper = stepper_for(model, pairs, plan)
+    losses = [stepper.take(np.arange(8), step, 0.003) for step in range(3)]
     assert losses[0] > losses[1] > losses[2]
 
 

@@ -1,1 +1,0 @@
-"""Quicker ways to the same losses and gradients, on the model's own weights."""
