@@ -40,7 +40,7 @@ async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None
             bot.platform.listen(Intake(bot, runner, lease.owner).receive, runner.suggest),
             runner.run_pending(),
             WaitingNotifier(bot).run(),
-            bot.store.keep_swept(),
+            bot.store.sweep_periodically(),
             stop.wait(),
         )
         stop.set()

@@ -183,7 +183,7 @@ class Intake:
     async def _notify_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
         notice = (message.chat.room, phrase == "unlisted")
         if not message.uninvited and self._throttle.is_first(notice, time.monotonic()):
-            await self._notify(message.aside(phrase), phrase)
+            await self._notify(message.for_notice(phrase), phrase)
         else:
             self._bot.platform.dismiss(incoming)
 

@@ -50,6 +50,6 @@ class WaitingNotifier:
             if (key := (message.chat.place, message.id)) not in self._notified:
                 self._notified.add(key)
                 # Without the route, which the answer itself will need.
-                notice = message.aside("away").model_copy(update={"route": ""})
+                notice = message.for_notice("away").model_copy(update={"route": ""})
                 await self._bot.store.post(notice.reply(say(message.language, "away"), time.time()))
         await asyncio.sleep(min(grace / 5, 1.0))

@@ -7,8 +7,7 @@ import time
 import uuid
 from contextlib import suppress
 
-from engine.queue.store.base import RECEIVERS, Store
-from engine.queue.store.outages import LONGEST_PAUSE
+from engine.queue.store.base import LONGEST_PAUSE, RECEIVERS, Store
 
 _LEASES = "leases"
 log = logging.getLogger(__name__)

@@ -93,13 +93,13 @@ class Envelope(Record):
     route: str = ""
     """What else the adapter needs to reply, such as the message to quote. Opaque to others."""
     uninvited: bool = False
-    """The bot chose to join in, so nobody is waiting for an answer or for an excuse."""
+    """The bot chose to join in, so nobody is waiting for an answer or a failure notice."""
 
     @classmethod
     def stored(cls, chat: str, payload: str) -> Self:
         """A record that is kept under `chat`, which differs from its own once a group has moved.
 
-        A damaged one comes back empty and long overdue, and so leaves its queue in the usual way.
+        A damaged one comes back empty and dated 1970, so it expires like any old message.
         """
         if not (record := cls.read(payload)):
             return cls(chat=ChatKey.parse(chat), id=digest(payload), author="", text="", at=0)
@@ -114,7 +114,7 @@ class Message(Envelope):
     retry: bool = False
     """It has no text, and asks for another answer to its author's last exchange."""
 
-    def aside(self, subject: str) -> Self:
+    def for_notice(self, subject: str) -> Self:
         """The message under another id, for a notice that is not its answer."""
         return self.model_copy(update={"id": f"{self.id}-{subject}"})
 
@@ -179,4 +179,4 @@ class Commit:
     outcome: Outcome | None = None
     """Set when the messages end here; otherwise the reply's delivery decides."""
     replaces: Exchange | None = None
-    """Leaves the history as `exchange` enters it."""
+    """Is removed from the history when `exchange` is added."""

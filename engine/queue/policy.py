@@ -10,7 +10,7 @@ CAUTIOUS_ATTEMPT, LAST_ATTEMPT = 3, 8
 """A job whose workers keep dying may be the cause: it is first answered alone, then given up."""
 _FRAGMENT_CHARACTERS = 40
 _FULL_STOPS = tuple(".?!。？！")
-_LONGEST_BURST = 4  # pauses, so that someone who keeps typing is still answered
+_LONGEST_BURST = 4  # times the pause, so that someone who keeps typing is still answered
 
 
 def burst(job: Job) -> list[Message]:
@@ -22,7 +22,7 @@ def burst(job: Job) -> list[Message]:
 
 
 def patience(job: Job, now: float, pause: float) -> float:
-    """How long to wait for more, because the last message looks like the start of a thought."""
+    """How long to wait for more, if the last message looks unfinished."""
     first, last = job.messages[0], job.messages[-1]
     finished = (
         last.retry or len(last.text) > _FRAGMENT_CHARACTERS or last.text.endswith(_FULL_STOPS)
@@ -72,30 +72,30 @@ def turns(job: Job) -> list[str]:
 def answered(job: Job, text: str, now: float) -> Commit:
     messages, old = burst(job), retried(job)
     if old and old.reply == text:  # the answer book has only one answer
-        return _excused(job, "no_other_answer", now)
+        return _notice_only(job, "no_other_answer", now)
     exchange = Exchange(author=messages[0].author, said=" ".join(question(job)), reply=text, at=now)
     reply = messages[-1].reply(text, now, len(messages))
     return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
 
 
 def failed(job: Job, now: float) -> Commit:
-    return _ended(job, burst(job), "failed", "undeliverable", now)
+    return _unanswered(job, burst(job), "failed", "undeliverable", now)
 
 
 def given_up(job: Job, now: float, deadline_seconds: float) -> Commit | None:
     """The commit of a job that the model is not to see."""
     if stale := list(takewhile(lambda m: now - m.at > deadline_seconds, job.messages)):
-        return _ended(job, stale, "expired", "expired", now)
+        return _unanswered(job, stale, "expired", "expired", now)
     if job.messages[0].retry and not retried(job):
-        return _excused(job, "nothing_to_retry", now)
+        return _notice_only(job, "nothing_to_retry", now)
     return failed(job, now) if job.attempt > LAST_ATTEMPT else None
 
 
-def _excused(job: Job, notice: Notice, now: float) -> Commit:
+def _notice_only(job: Job, notice: Notice, now: float) -> Commit:
     return Commit(job.ticket, 1, job.messages[0].reply("", now, 1, notice))
 
 
-def _ended(
+def _unanswered(
     job: Job, messages: Sequence[Message], notice: Notice, outcome: Outcome, now: float
 ) -> Commit:
     reply = messages[-1].reply("", now, notice=notice)

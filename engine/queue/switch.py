@@ -43,15 +43,17 @@ class Finding(Record):
     problem: str | None = None
 
 
-class Pointer(Record):
+class DefaultPointer(Record):
+    """The default model, and the earlier ones for /rollback."""
+
     current: ModelRef = ModelRef()
     earlier: tuple[ModelRef, ...] = ()
     request: str = ""
     """The rollback that moved it last, so that one repeated after a crash has no effect."""
 
 
-def _parse_pointer(stored: str | None) -> Pointer:
-    return (Pointer.read(stored) if stored else None) or Pointer()
+def _parse_pointer(stored: str | None) -> DefaultPointer:
+    return (DefaultPointer.read(stored) if stored else None) or DefaultPointer()
 
 
 class Switchboard:
@@ -84,13 +86,13 @@ class Switchboard:
         return list(dict.fromkeys(name for beat in beats for name in beat.checkpoints))
 
     async def set_default(self, name: str) -> None:
-        model = await self._vet(name, room=None)
+        model = await self._approve(name, room=None)
         while True:
             stored = await self._store.get(_POINTER, "default")
             pointer = _parse_pointer(stored)
             if pointer.current == model:
                 return
-            moved = Pointer(
+            moved = DefaultPointer(
                 current=model, earlier=(*pointer.earlier, pointer.current)[-_ROLLBACKS:]
             )
             if await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
@@ -98,7 +100,9 @@ class Switchboard:
 
     async def start_with(self, model: ModelRef) -> None:
         """Give a new store its first default."""
-        await self._store.swap(_POINTER, "default", None, Pointer(current=model).model_dump_json())
+        await self._store.swap(
+            _POINTER, "default", None, DefaultPointer(current=model).model_dump_json()
+        )
 
     async def rollback(self, request: str = "") -> str:
         """Undo the last change of the default; returns the name that now serves."""
@@ -109,18 +113,18 @@ class Switchboard:
         if not pointer.earlier:
             raise CheckpointError("There is no earlier default to go back to")
         *earlier, previous = pointer.earlier
-        if await self._vet(previous.name, room=None) != previous:
+        if await self._approve(previous.name, room=None) != previous:
             raise CheckpointError(
                 f"{previous.name!r} is no longer the model that it was; choose one with /default"
             )
-        moved = Pointer(current=previous, earlier=tuple(earlier), request=request)
+        moved = DefaultPointer(current=previous, earlier=tuple(earlier), request=request)
         if not await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
             raise CheckpointError("Someone changed the default meanwhile; look at /models first")
         return previous.name
 
     async def pin(self, room: str, name: str | None) -> None:
         """Give one chat its own model, or with None, the default again."""
-        model = None if name is None else (await self._vet(name, room)).model_dump_json()
+        model = None if name is None else (await self._approve(name, room)).model_dump_json()
         await self._store.put(_PINS, room, model)
 
     async def allow(self, name: str, sha256: str, room: str) -> None:
@@ -140,7 +144,7 @@ class Switchboard:
         if rooms := [room for room, model in (await self.pins()).items() if model.name == name]:
             raise CheckpointError(f"{name!r} serves {rooms[0]}; send /model - in that chat first")
 
-    async def _vet(self, name: str, room: str | None) -> ModelRef:
+    async def _approve(self, name: str, room: str | None) -> ModelRef:
         check_name(name)
         findings = await self._probe(name)
         for finding in findings:

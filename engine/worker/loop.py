@@ -128,7 +128,7 @@ class Worker:
                 self._work(stop),
                 self._presence.keep_beating(lambda: self.state() != "stuck"),
                 self._presence.answer_probes(),
-                self._store.keep_swept(),
+                self._store.sweep_periodically(),
                 drain_timeout(),
             )
         finally:

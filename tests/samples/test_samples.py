@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from backchat.settings import AllSettings
 from bots.state.access import BLOCKED
 from bots.state.bot import Rooms
 from engine.queue.store import open_store
 from engine.queue.switch import Switchboard
-from engine.settings import Settings
 from engine.worker.loop import Worker
 from tests.samples.write import CHANNEL, DIRECT, GROUP, THEN, said
 from tests.support import toy
@@ -34,12 +34,12 @@ def settings(request, sample, tmp_path):
     """Under which nothing in the sample is too old."""
     patient = {"history_days": AGES / 86400, "deadline_seconds": AGES}
     if request.param == "sqlite":
-        yield Settings(decode="greedy").model_copy(update=patient)
+        yield AllSettings(decode="greedy").model_copy(update=patient)
         return
     shutil.copy(sample / "dump.rdb", tmp_path)
     server = RedisServer(tmp_path)
     server.start(appendonly="no")  # or Redis would ignore the dump
-    yield Settings(decode="greedy", redis_url=server.url).model_copy(update=patient)
+    yield AllSettings(decode="greedy", redis_url=server.url).model_copy(update=patient)
     server.kill()
 
 

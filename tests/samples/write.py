@@ -20,6 +20,7 @@ from unittest.mock import patch
 import redis
 import torch
 
+from backchat.settings import AllSettings
 from bots.state.access import BLOCKED
 from bots.state.bot import Rooms
 from engine.checkpoints.catalog import Catalog
@@ -28,7 +29,6 @@ from engine.queue import policy
 from engine.queue.messages import ChatKey, Message
 from engine.queue.store import open_store
 from engine.queue.switch import Finding, ModelRef, Switchboard
-from engine.settings import Settings
 from tests.support import toy
 from tests.support.command import backchat
 from tests.support.redis_server import RedisServer
@@ -103,11 +103,11 @@ async def _fill(settings):
 
 def _write_stores(home, scratch):
     with patch("time.time", lambda: THEN):
-        asyncio.run(_fill(Settings(home=home)))
+        asyncio.run(_fill(AllSettings(home=home)))
     server = RedisServer(scratch)
     server.start()
     try:
-        asyncio.run(_fill(Settings(home=home, redis_url=server.url)))
+        asyncio.run(_fill(AllSettings(home=home, redis_url=server.url)))
         with redis.Redis.from_url(server.url) as client:
             queue = ("backchat:tickets", "workers")
             claimed = [

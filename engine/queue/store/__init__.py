@@ -21,7 +21,7 @@ async def open_store(settings: Settings, temporary: bool = False) -> AsyncIterat
         history_seconds=settings.history_days * 86400,
         takeover_seconds=settings.takeover_seconds,
         queue_seconds=max(settings.history_days * 86400, settings.deadline_seconds),
-        lone_attempt=CAUTIOUS_ATTEMPT,
+        solo_attempt=CAUTIOUS_ATTEMPT,
     )
     store: Store
     if settings.redis_url and not temporary:

@@ -6,17 +6,20 @@ unknown; once open, a store waits out an outage instead of raising.
 """
 
 import asyncio
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
+
+from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from engine.errors import BackchatError
 from engine.queue.messages import ChatKey, Commit, Job, Message, Outcome, Reply
 
 FORMAT = 1
 WORK = "work"
-"""The bell that rings for new tickets. Each account has a bell of its own name, for replies."""
+"""The notification channel for new tickets. Each account has one of its own name, for replies."""
 ACCOUNTS = "accounts"
 """The table of every bot that has used the store, so that its queue is seen while it is down."""
 RECEIVERS = "receivers"
@@ -25,6 +28,10 @@ SEEN_SECONDS = 25 * 3600  # a platform may offer an unconfirmed message again fo
 _SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]
+LONGEST_PAUSE = 2.0
+"""Between two attempts to reach a store that is down."""
+T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Superseded(Exception):
@@ -41,12 +48,12 @@ class Limits:
     history_seconds: float
     takeover_seconds: float
     queue_seconds: float
-    """How long a message or a reply is kept when no worker or bot comes for it."""
-    lone_attempt: int
-    """From this attempt on, jobs are claimed one at a time, so a crash counts against one."""
+    """How long a message or a reply is kept when no worker or bot takes it."""
+    solo_attempt: int
+    """From this attempt on, jobs are claimed one at a time, so a crash is blamed on one."""
 
     @property
-    def bot_crowded(self) -> int:
+    def bot_queue_for_busy_chats(self) -> int:
         """The last tenth of an account's queue is kept for chats that hold nothing."""
         return self.bot_queue - self.bot_queue // 10
 
@@ -96,13 +103,13 @@ class Store(ABC):
 
     @abstractmethod
     async def reissue(self, jobs: Sequence[Job]) -> None:
-        """Swap tickets that are still good for new ones, whose jobs hold what has come since."""
+        """Replace valid tickets with new ones, whose jobs include the messages since."""
 
     @abstractmethod
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:
         """Consume, append to history, write the outbox, and issue a ticket if more are waiting.
 
-        False means that the ticket was spent or void, and nothing was written.
+        False means that the ticket was used or cancelled, and nothing was written.
         """
 
     @abstractmethod
@@ -123,7 +130,7 @@ class Store(ABC):
 
     @abstractmethod
     async def reset(self, chat: ChatKey) -> None:
-        """Erase a chat's history, waiting messages and unsent answers, and void its ticket."""
+        """Erase a chat's history, waiting messages and unsent answers, and cancel its ticket."""
 
     @abstractmethod
     async def forget(self, author: str) -> None:
@@ -135,7 +142,7 @@ class Store(ABC):
 
     @abstractmethod
     async def move(self, old: str, new: str) -> None:
-        """Put what one room holds in front of what another does, and void the tickets of both."""
+        """Put what one room holds in front of what another does, and cancel the tickets of both."""
 
     @abstractmethod
     async def oldest_waiting(self, account: str, count: int) -> list[Message]:
@@ -146,15 +153,15 @@ class Store(ABC):
 
     @abstractmethod
     async def sweep(self) -> None:
-        """Delete what has outlived its time, and mend what a loss of data has left wrong."""
+        """Delete expired data, and repair the indexes after a loss of data."""
 
     @abstractmethod
     async def counts(self) -> dict[str, int]:
         """How many messages were `received`, and how many ended in each outcome."""
 
     @abstractmethod
-    async def wait(self, bell: str, seconds: float) -> None:
-        """Return when the bell rings, or has rung since the last wait; at most `seconds` later."""
+    async def wait(self, channel: str, seconds: float) -> None:
+        """Return on a notification, even one sent since the last wait, or after `seconds`."""
 
     @abstractmethod
     async def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
@@ -164,7 +171,7 @@ class Store(ABC):
     async def swap(
         self, table: str, key: str, old: str | None, new: str | None, seconds: float | None = None
     ) -> bool:
-        """Compare and set, for `seconds` or for good. None stands for no entry.
+        """Compare and set, for `seconds` or for ever. None stands for no entry.
 
         It also succeeds when the entry is `new` already, which renews it.
         """
@@ -184,7 +191,7 @@ class Store(ABC):
             await self.swap(table, new, None, value)
             await self.put(table, old, None)
 
-    async def keep_swept(self) -> None:
+    async def sweep_periodically(self) -> None:
         while True:
             await self.sweep()
             await asyncio.sleep(_SWEEP_SECONDS)
@@ -193,3 +200,50 @@ class Store(ABC):
 def check_format(found: int, where: str) -> None:
     if found > FORMAT:
         raise BackchatError(f"{where} holds data of a newer backchat; upgrade to use it")
+
+
+async def _cancellable(call: Callable[[], Awaitable[T]]) -> T:
+    """Redis's client writes under `wait_for`, which on Python 3.11 can swallow a cancellation."""
+    task = asyncio.current_task()
+    assert task is not None
+    requests = task.cancelling()
+    try:
+        return await call()
+    finally:
+        if task.cancelling() > requests:
+            raise asyncio.CancelledError
+
+
+class OutageRetry:
+    """Repeats a call until the store is back, with one log line at each end of an outage."""
+
+    def __init__(self, is_outage: Callable[[Exception], bool]) -> None:
+        self._is_outage = is_outage
+        self._down, self._waiting = False, 0
+
+    async def call(self, call: Callable[[], Awaitable[T]]) -> T:
+        try:  # tenacity only after a failure, because every message comes through here
+            result = await _cancellable(call)
+        except Exception as error:
+            if not self._is_outage(error):
+                raise
+            if not self._down:
+                log.warning("The store is unavailable (%s); waiting for it", error)
+            result = await self._repeat(call)
+        # Not at the first call that works: a full store still answers those that only read.
+        if self._down and not self._waiting:
+            self._down = False
+            log.info("The store is back")
+        return result
+
+    async def _repeat(self, call: Callable[[], Awaitable[T]]) -> T:
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(lambda e: isinstance(e, Exception) and self._is_outage(e)),
+            wait=wait_exponential(multiplier=0.05, max=LONGEST_PAUSE),
+        )
+        self._down = True
+        self._waiting += 1
+        try:
+            return await retrying(_cancellable, call)
+        finally:
+            self._waiting -= 1

@@ -1,4 +1,4 @@
--- The Redis store's layout, and what its operations share. The `.lua` files run as one script.
+-- The Redis store's layout, helpers and key-value tables. The `.lua` files run as one script.
 -- ARGV holds the operation's name, then its arguments as JSON.
 -- Lua has no rollback, so each operation checks before it writes. Ids and payloads stay strings,
 -- because cjson rounds long numbers.
@@ -10,12 +10,13 @@
 --   history:CHAT    list of exchanges
 --   oldest          sorted set: chat -> when its oldest exchange took place, or an earlier time
 --   outbox:CHAT     list of replies
---   unsent:ACCOUNT  sorted set: chat -> since when it has waited for its turn to be sent to
+--   unsent:ACCOUNT  sorted set: chat -> since when its next reply has been due
 --   held:ACCOUNT    hash: how many messages are `waiting`, and how many replies `unsent`
 --   in-use          sorted set, by name: the chats that hold anything, for finding a room's
 --   chats:AUTHOR    set: the chats that may hold this person's words
 --   authors         sorted set: author -> when they last wrote, for pruning those sets
---   seen:ROOM:ID, counts, bell:NAME, table:NAME, recounted:ACCOUNT, format
+--   bell:NAME       list: a notification channel, with one element while a notification is pending
+--   seen:ROOM:ID, counts, table:NAME, recounted:ACCOUNT, format
 
 local call, input = redis.call, cjson.decode(ARGV[2])
 local clock = call('TIME')
@@ -27,7 +28,7 @@ local function key(kind, name) return name and 'backchat:' .. kind .. ':' .. nam
 local function account_of(chat) return chat:match('^[^:]*:[^:]*') end
 local function room_of(chat) return chat:match('^[^:]*:[^:]*:[^:]*') end
 
--- What the operations need of a record. A damaged one is nobody's, and long overdue.
+-- What the operations need of a record. A damaged one has no author, and counts as expired.
 local function decode(payload)
   local ok, record = pcall(cjson.decode, payload)
   if not ok or type(record) ~= 'table' then record = {} end
@@ -40,20 +41,20 @@ local function decode(payload)
 end
 
 -- A command costs far more than one more argument, so what a batch does to a shared key is
--- gathered, and written by `finish`. Nothing in the same call may depend on having read it back.
+-- buffered, and written by `finish`. Nothing in the same call may depend on having read it back.
 local MOST_ARGUMENTS = 1000  -- Lua's stack is small
-local gathered, totals, accounts, bells = {}, {}, {}, {}
+local buffered, totals, accounts, channels = {}, {}, {}, {}
 
-local function later(command, name, first, second)
-  local by_name = gathered[command] or {}
+local function buffer(command, name, first, second)
+  local by_name = buffered[command] or {}
   local values = by_name[name] or {}
-  gathered[command], by_name[name] = by_name, values
+  buffered[command], by_name[name] = by_name, values
   values[#values + 1] = first
   values[#values + 1] = second
 end
 
 local function count(name, n) totals[name] = (totals[name] or 0) + n end
-local function ring(bell) bells[bell] = true end
+local function notify(channel) channels[channel] = true end
 
 local function held_by(account)
   if not accounts[account] then
@@ -63,13 +64,13 @@ local function held_by(account)
   return accounts[account]
 end
 
-local function hold(chat, kind, n)
+local function add_held(chat, kind, n)
   local held = held_by(account_of(chat))
   held[kind], held.changed = math.max(held[kind] + n, 0), held.changed or n ~= 0
 end
 
 local function finish(result)
-  for command, by_name in pairs(gathered) do
+  for command, by_name in pairs(buffered) do
     for name, values in pairs(by_name) do
       for i = 1, #values, MOST_ARGUMENTS do
         local last = math.min(i + MOST_ARGUMENTS - 1, #values)
@@ -87,8 +88,8 @@ local function finish(result)
   for account, held in pairs(accounts) do
     if held.changed then call('HSET', key('held', account), 'waiting', held.waiting, 'unsent', held.unsent) end
   end
-  for bell in pairs(bells) do
-    if call('EXISTS', key('bell', bell)) == 0 then call('RPUSH', key('bell', bell), '') end
+  for channel in pairs(channels) do
+    if call('EXISTS', key('bell', channel)) == 0 then call('RPUSH', key('bell', channel), '') end
   end
   return result
 end
@@ -102,7 +103,7 @@ local function get_many(hash, fields)
   return values
 end
 
--- XACK is the fence, whoever sends it, so all workers share one consumer and none is left behind.
+-- XACK is the fence, whoever sends it, so all workers share one consumer, and a dead one leaves none.
 local TICKETS, GROUP, CONSUMER = key('tickets'), 'workers', 'worker'
 
 local function ensure_group()
@@ -111,7 +112,7 @@ end
 
 local function add_ticket(chat)
   call('HSET', key('ticket-of'), chat, call('XADD', TICKETS, '*', 'chat', chat))
-  ring('work')
+  notify('work')
 end
 
 local function issue_ticket(chat)
@@ -126,7 +127,7 @@ local function drop_ticket(ticket)
   call('XDEL', TICKETS, ticket)
 end
 
-local function void_ticket(chat)
+local function cancel_ticket(chat)
   local ticket = call('HGET', key('ticket-of'), chat)
   if ticket then
     drop_ticket(ticket)
@@ -142,7 +143,7 @@ local function index_use(chat)
   end
 end
 
--- Sends the chat to the back of the line.
+-- Moves the chat to the end of its account's sending order.
 local function requeue_outbox(chat)
   if call('EXISTS', key('outbox', chat)) == 1 then
     call('ZADD', key('unsent', account_of(chat)), NOW, chat)
@@ -153,7 +154,7 @@ end
 
 local function note_author(chat, author)
   call('SADD', key('chats', author), chat)
-  later('ZADD', key('authors'), NOW, author)
+  buffer('ZADD', key('authors'), NOW, author)
 end
 
 -- Takes time in proportion to the queues, which are bounded.
@@ -168,3 +169,37 @@ local function recount(account)
   held.changed = held.changed or waiting ~= held.waiting or unsent ~= held.unsent
   held.waiting, held.unsent = waiting, unsent
 end
+
+-- Shared state. A table's entry is "EXPIRY VALUE", with 0 for never.
+
+local function live_value(name, field, entry)
+  if not entry then return cjson.null end
+  local expiry, value = entry:match('^(%S+) (.*)$')
+  if expiry == '0' or (tonumber(expiry or '') or 0) > now then return value end
+  call('HDEL', key('table', name), field)
+  return cjson.null
+end
+
+function operations.read()
+  local found, name = {}, input.table
+  local fields = input.keys ~= cjson.null and input.keys or call('HKEYS', key('table', name))
+  for i, entry in ipairs(get_many(key('table', name), fields)) do
+    local value = live_value(name, fields[i], entry)
+    if value ~= cjson.null then table.insert(found, {fields[i], value}) end
+  end
+  return found
+end
+
+function operations.swap()
+  local current = live_value(input.table, input.key, call('HGET', key('table', input.table), input.key))
+  if current ~= input.old and current ~= input.new then return 0 end
+  if input.new == cjson.null then
+    call('HDEL', key('table', input.table), input.key)
+  else
+    local expiry = input.seconds == cjson.null and 0 or now + input.seconds
+    call('HSET', key('table', input.table), input.key, expiry .. ' ' .. input.new)
+  end
+  return 1
+end
+
+function operations.counts() return call('HGETALL', key('counts')) end

@@ -16,28 +16,28 @@ from engine.queue.store.base import (
     SEEN_SECONDS,
     Depth,
     Limits,
+    OutageRetry,
     Store,
     Superseded,
     Verdict,
     check_format,
 )
-from engine.queue.store.outages import Outages
 
-_SCRIPTS = ("redis.lua", "redis_state.lua", "redis_queue.lua", "redis_upkeep.lua")
+_SCRIPTS = ("redis.lua", "redis_queue.lua", "redis_upkeep.lua")
 _DISPATCH = b"return finish(operations[ARGV[1]]())"
 _REFUSED_FOR_NOW = re.compile(r"(^| -)(BUSY|MISCONF|OOM|READONLY) ")
 _SOCKET_SECONDS = 5.0
 
 
 def _is_outage(error: Exception) -> bool:
-    passing = (
+    transient = (
         exceptions.ConnectionError,
         exceptions.TimeoutError,
         exceptions.ReadOnlyError,
         exceptions.OutOfMemoryError,
     )
     # Before version 7, an error inside a script comes wrapped in a message of Lua's.
-    return isinstance(error, passing) or bool(_REFUSED_FOR_NOW.search(str(error)))
+    return isinstance(error, transient) or bool(_REFUSED_FOR_NOW.search(str(error)))
 
 
 class RedisStore(Store):
@@ -56,7 +56,7 @@ class RedisStore(Store):
         self._redis = Redis.from_pool(pool)
         parts = (Path(__file__).with_name(name).read_bytes() for name in _SCRIPTS)
         self._script = self._redis.register_script(b"\n".join([*parts, _DISPATCH]))
-        self._outlast = Outages(_is_outage).outlast
+        self._retry = OutageRetry(_is_outage).call
 
     async def open(self) -> None:
         try:
@@ -79,7 +79,7 @@ class RedisStore(Store):
         await self._redis.aclose()
 
     async def risks(self) -> list[str]:
-        info = await self._outlast(self._redis.info)
+        info = await self._retry(self._redis.info)
         found = []
         if not info.get("aof_enabled"):
             found.append('A crash of Redis would lose messages; set "appendonly yes" in redis.conf')
@@ -91,7 +91,7 @@ class RedisStore(Store):
 
     async def _run(self, operation: str, **arguments: object) -> Any:
         payload = json.dumps(arguments, ensure_ascii=False)
-        return await self._outlast(lambda: self._script(args=[operation, payload]))
+        return await self._retry(lambda: self._script(args=[operation, payload]))
 
     async def accept(
         self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
@@ -111,7 +111,7 @@ class RedisStore(Store):
             ],
             chat_limit=self.limits.chat_queue,
             bot_limit=self.limits.bot_queue,
-            crowded=self.limits.bot_crowded,
+            busy_chat_limit=self.limits.bot_queue_for_busy_chats,
             seen_seconds=SEEN_SECONDS,
         )
         if verdicts is None:
@@ -128,7 +128,7 @@ class RedisStore(Store):
                 read_history(history),
             )
             for ticket, chat, attempt, messages, history in await self._run(
-                "claim", count=count, takeover_ms=takeover_ms, lone=self.limits.lone_attempt
+                "claim", count=count, takeover_ms=takeover_ms, solo_attempt=self.limits.solo_attempt
             )
         ]
 
@@ -160,7 +160,7 @@ class RedisStore(Store):
             reply=reply.model_dump_json(),
             chat_limit=self.limits.chat_posts,
             bot_limit=self.limits.bot_posts,
-            crowded=self.limits.bot_posts,
+            busy_chat_limit=self.limits.bot_posts,
             seen_seconds=SEEN_SECONDS,
         )
 
@@ -201,7 +201,7 @@ class RedisStore(Store):
         while await self._run("sweep", history_seconds=self.limits.history_seconds):
             pass
         after, accounts = "", set[str]()
-        while chats := await self._run("tend", after=after, seconds=self.limits.queue_seconds):
+        while chats := await self._run("repair", after=after, seconds=self.limits.queue_seconds):
             after = chats[-1]
             accounts.update(":".join(chat.split(":")[:2]) for chat in chats)
         for account in accounts:
@@ -211,10 +211,10 @@ class RedisStore(Store):
         flat = await self._run("counts")
         return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
 
-    async def wait(self, bell: str, seconds: float) -> None:
+    async def wait(self, channel: str, seconds: float) -> None:
         # To BLPOP, zero means for ever; and the socket's time limit applies to it too.
         seconds = min(max(seconds, 0.01), 0.4 * _SOCKET_SECONDS)
-        await self._outlast(lambda: self._redis.blpop([f"backchat:bell:{bell}"], seconds))
+        await self._retry(lambda: self._redis.blpop([f"backchat:bell:{channel}"], seconds))
 
     async def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         return dict(await self._run("read", table=table, keys=keys))

@@ -1,4 +1,4 @@
--- A message's way: accept, claim, commit, outbox, settle.
+-- A message's path: accept, claim, commit, outbox, settle.
 
 local RECOUNT_SECONDS = 10
 
@@ -11,7 +11,7 @@ local function is_full(chat)
   local held, limit = held_by(account), input.bot_limit
   if call('EXISTS', waiting, outbox) > 0 then
     if call('LLEN', waiting) + call('LLEN', outbox) >= input.chat_limit then return true end
-    limit = input.crowded
+    limit = input.busy_chat_limit
   end
   if held.waiting + held.unsent < limit then return false end
   -- The count is too high if Redis has lost a queue, and nobody should be refused for that.
@@ -21,9 +21,9 @@ end
 
 local function add_reply(chat, reply)
   call('RPUSH', key('outbox', chat), reply)
-  later('ZADD NX', key('unsent', account_of(chat)), NOW, chat)
-  hold(chat, 'unsent', 1)
-  ring(account_of(chat))
+  buffer('ZADD NX', key('unsent', account_of(chat)), NOW, chat)
+  add_held(chat, 'unsent', 1)
+  notify(account_of(chat))
 end
 
 local function is_superseded(account)
@@ -47,8 +47,8 @@ function operations.accept()
       count('received', 1)
       if call('RPUSH', key('waiting', m.chat), m.payload) == 1 then add_ticket(m.chat) end
       note_author(m.chat, m.author)
-      hold(m.chat, 'waiting', 1)
-      later('ZADD', key('in-use'), '0', m.chat)
+      add_held(m.chat, 'waiting', 1)
+      buffer('ZADD', key('in-use'), '0', m.chat)
     end
   end
   return verdicts
@@ -56,12 +56,12 @@ end
 
 function operations.claim()
   ensure_group()
-  local jobs, has_suspect = {}, false
+  local jobs, has_solo_job = {}, false
   local function add(entry, attempt)
     local ticket, chat = entry[1], entry[2][2]
     local waiting = call('LRANGE', key('waiting', chat), '0', '-1')
     if #waiting == 0 then  -- evicted
-      void_ticket(chat)
+      cancel_ticket(chat)
       return drop_ticket(ticket)
     end
     local history = table.concat(call('LRANGE', key('history', chat), '0', '-1'), '\n')
@@ -69,8 +69,8 @@ function operations.claim()
   end
   for _, overdue in ipairs(call('XPENDING', TICKETS, GROUP, 'IDLE', input.takeover_ms, '-', '+', input.count)) do
     local ticket, attempt = overdue[1], overdue[4] + 1
-    if attempt < input.lone or not has_suspect then
-      has_suspect = has_suspect or attempt >= input.lone
+    if attempt < input.solo_attempt or not has_solo_job then
+      has_solo_job = has_solo_job or attempt >= input.solo_attempt
       add(call('XCLAIM', TICKETS, GROUP, CONSUMER, 0, ticket)[1], attempt)
     end
   end
@@ -78,14 +78,14 @@ function operations.claim()
     local fresh = call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', input.count - #jobs, 'STREAMS', TICKETS, '>')
     for _, entry in ipairs(fresh and fresh[1][2] or {}) do add(entry, 1) end
   end
-  if #jobs == input.count then ring('work') end  -- there may be enough for another worker
+  if #jobs == input.count then notify('work') end  -- there may be enough for another worker
   return jobs
 end
 
 function operations.reissue()
   for _, job in ipairs(input.jobs) do
     if call('HGET', key('ticket-of'), job.chat) == job.ticket then
-      void_ticket(job.chat)
+      cancel_ticket(job.chat)
       issue_ticket(job.chat)
     end
   end
@@ -100,21 +100,21 @@ function operations.commit()
   for i, c in ipairs(input.commits) do
     local pending = call('XACK', TICKETS, GROUP, c.ticket) == 1
     results[i] = pending and latest[i] == c.ticket and 1 or 0
-    if pending then later('XDEL', TICKETS, c.ticket) end
+    if pending then buffer('XDEL', TICKETS, c.ticket) end
     if results[i] == 1 then
       local waiting, history = key('waiting', c.chat), key('history', c.chat)
       call('LTRIM', waiting, c.consumed, '-1')
-      hold(c.chat, 'waiting', -c.consumed)
+      add_held(c.chat, 'waiting', -c.consumed)
       if c.outcome ~= cjson.null then count(c.outcome, c.consumed) end
       if c.replaces ~= cjson.null then call('LREM', history, -1, c.replaces) end
       if c.exchange ~= cjson.null then
         if call('RPUSH', history, c.exchange) > input.history_exchanges then
           call('LTRIM', history, -input.history_exchanges, '-1')
         end
-        later('ZADD NX', key('oldest'), c.at, c.chat)
+        buffer('ZADD NX', key('oldest'), c.at, c.chat)
       end
       add_reply(c.chat, c.reply)
-      if call('EXISTS', waiting) == 1 then add_ticket(c.chat) else later('HDEL', key('ticket-of'), c.chat) end
+      if call('EXISTS', waiting) == 1 then add_ticket(c.chat) else buffer('HDEL', key('ticket-of'), c.chat) end
     elseif pending then
       issue_ticket(c.chat)
     end
@@ -150,11 +150,11 @@ function operations.settle()
     if head and (decode(head).id == r.id or redis.sha1hex(head) == r.id) then
       call('LPOP', outbox)
       count(r.outcome, r.covers)
-      hold(r.chat, 'unsent', -1)
+      add_held(r.chat, 'unsent', -1)
       if call('EXISTS', outbox) == 1 then
         requeue_outbox(r.chat)
       else
-        later('ZREM', key('unsent', account_of(r.chat)), r.chat)
+        buffer('ZREM', key('unsent', account_of(r.chat)), r.chat)
         if call('EXISTS', key('history', r.chat)) == 0 then index_use(r.chat) end
       end
     end

@@ -1,4 +1,4 @@
--- Erasing, moving, sweeping and mending.
+-- Erasing, moving, sweeping and repairing.
 
 local LISTS = {'waiting', 'history', 'outbox'}
 local SLICE = 200  -- chats in one call of a long task, so as not to block Redis
@@ -42,13 +42,13 @@ local function remove_queued(chat, is_message, is_reply, message_outcome, reply_
   local replies = remove_where(key('outbox', chat), is_reply)
   count(message_outcome, #messages)
   for _, reply in ipairs(replies) do count(reply_outcome, reply.covers) end
-  hold(chat, 'waiting', -#messages)
-  hold(chat, 'unsent', -#replies)
+  add_held(chat, 'waiting', -#messages)
+  add_held(chat, 'unsent', -#replies)
   return #messages
 end
 
 local function erase(chat, matches)
-  void_ticket(chat)
+  cancel_ticket(chat)
   remove_where(key('history', chat), matches)
   remove_queued(chat, matches, function(r) return r.covers > 0 and matches(r) end, 'erased', 'erased')
   reindex(chat)
@@ -63,8 +63,8 @@ end
 function operations.move()
   for _, old in ipairs(chats_in(input.old)) do
     local new = input.new .. old:sub(#input.old + 1)
-    void_ticket(old)
-    void_ticket(new)
+    cancel_ticket(old)
+    cancel_ticket(new)
     for _, list in ipairs(LISTS) do
       for _ = 1, call('LLEN', key(list, old)) do
         note_author(new, decode(call('RPOPLPUSH', key(list, old), key(list, new))).author)
@@ -83,7 +83,7 @@ function operations.forget()
   call('ZREM', key('authors'), input.author)
 end
 
-local function holds_words_of(chat, author)
+local function has_text_by(chat, author)
   for _, list in ipairs(LISTS) do
     for _, payload in ipairs(call('LRANGE', key(list, chat), 0, -1)) do
       if decode(payload).author == author then return true end
@@ -103,7 +103,7 @@ function operations.sweep()
   local authors = call('ZRANGEBYSCORE', key('authors'), '-inf', before, 'LIMIT', 0, SLICE)
   for _, author in ipairs(authors) do
     for _, chat in ipairs(call('SMEMBERS', key('chats', author))) do
-      if not holds_words_of(chat, author) then call('SREM', key('chats', author), chat) end
+      if not has_text_by(chat, author) then call('SREM', key('chats', author), chat) end
     end
     if call('EXISTS', key('chats', author)) == 1 then
       call('ZADD', key('authors'), before + 3600, author)
@@ -114,9 +114,9 @@ function operations.sweep()
   return #chats == SLICE or #authors == SLICE
 end
 
--- Deletes what nobody has come for, and gives a chat the ticket or the turn that Redis has lost.
+-- Deletes expired messages and replies, and restores any ticket or `unsent` entry that Redis has lost.
 -- Returns the chats that it has looked at.
-function operations.tend()
+function operations.repair()
   local function is_abandoned(record) return record.at > 0 and record.at <= now - input.seconds end
   local chats = call('ZRANGEBYLEX', key('in-use'), '(' .. input.after, '+', 'LIMIT', 0, SLICE)
   ensure_group()
@@ -124,7 +124,7 @@ function operations.tend()
     if call('EXISTS', key('waiting', chat), key('outbox', chat)) > 0 then
       local expired = remove_queued(chat, is_abandoned, is_abandoned, 'expired', 'undeliverable')
       local ticket = call('HGET', key('ticket-of'), chat)
-      if ticket and (expired > 0 or #call('XRANGE', TICKETS, ticket, ticket) == 0) then void_ticket(chat) end
+      if ticket and (expired > 0 or #call('XRANGE', TICKETS, ticket, ticket) == 0) then cancel_ticket(chat) end
       issue_ticket(chat)
       if call('EXISTS', key('outbox', chat)) == 1 then
         call('ZADD', key('unsent', account_of(chat)), 'NX', now, chat)

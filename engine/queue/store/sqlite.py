@@ -23,7 +23,7 @@ from engine.queue.store.base import RECEIVERS, SEEN_SECONDS, WORK, Depth, Supers
 from engine.queue.store.sqlite_file import SqliteFile, transaction
 
 _LISTED = "(SELECT value FROM json_each(?))"
-_PAYLOAD = "coalesce(CAST(payload AS TEXT), '')"  # whatever damage has made of it
+_PAYLOAD = "coalesce(CAST(payload AS TEXT), '')"  # a damaged row may hold NULL or bytes
 _ABANDONED = f"""WHERE CASE WHEN json_valid({_PAYLOAD})
                  THEN json_extract({_PAYLOAD}, '$.at') BETWEEN 1 AND ? END"""
 
@@ -69,10 +69,10 @@ class SqliteStore(SqliteFile):
         query = """INSERT OR IGNORE INTO tickets (chat) SELECT value FROM json_each(?)
                    WHERE EXISTS (SELECT 1 FROM waiting WHERE chat = value)"""
         if self._changes(query, _listed(chats)):
-            self._to_ring.add(WORK)
+            self._to_notify.add(WORK)
 
-    def _spend_tickets(self, tickets: Iterable[str]) -> dict[str, str]:
-        """The fence. Gives those that were still good, with their chats."""
+    def _consume_tickets(self, tickets: Iterable[str]) -> dict[str, str]:
+        """The fence. Deletes the tickets, and returns the valid ones with their chats."""
         query = f"SELECT id, chat FROM tickets WHERE id IN {_LISTED}"
         good = dict(self._db.execute(query, [_listed(map(int, tickets))]))
         self._delete("tickets", good)
@@ -84,7 +84,7 @@ class SqliteStore(SqliteFile):
             for r in replies
         ]
         self._insert("outbox", rows)
-        self._to_ring.update(row[1] for row in rows)
+        self._to_notify.update(row[1] for row in rows)
 
     @transaction
     def accept(
@@ -98,8 +98,8 @@ class SqliteStore(SqliteFile):
         verdicts: list[Verdict] = []
         for i, (chat, message) in enumerate(zip(chats, messages, strict=True)):
             account = message.chat.account
-            room = limits.bot_crowded if held[chat] else limits.bot_queue
-            full = held[chat] >= limits.chat_queue or held[account] >= room
+            limit = limits.bot_queue_for_busy_chats if held[chat] else limits.bot_queue
+            full = held[chat] >= limits.chat_queue or held[account] >= limit
             if not self._is_new(message.chat, message.id):
                 verdicts.append("duplicate")
             elif full or i in refused:
@@ -123,9 +123,9 @@ class SqliteStore(SqliteFile):
                            FROM (SELECT payload FROM history WHERE chat = t.chat ORDER BY id))
                    FROM tickets AS t WHERE claimed <= ? ORDER BY id LIMIT ?"""
         found = self._db.execute(query, (now - self.limits.takeover_seconds, count)).fetchall()
-        lone = self.limits.lone_attempt
-        suspect = next((row for row in found if row[2] >= lone), None)
-        if not (found := [row for row in found if row[2] < lone or row is suspect]):
+        solo = self.limits.solo_attempt
+        retried = next((row for row in found if row[2] >= solo), None)
+        if not (found := [row for row in found if row[2] < solo or row is retried]):
             return []
         query = f"UPDATE tickets SET attempt = attempt + 1, claimed = ? WHERE id IN {_LISTED}"
         self._changes(query, now, _listed(row[0] for row in found))
@@ -139,9 +139,9 @@ class SqliteStore(SqliteFile):
 
     @transaction
     def reissue(self, jobs: Sequence[Job]) -> None:
-        self._issue_tickets(self._spend_tickets(job.ticket for job in jobs).values())
+        self._issue_tickets(self._consume_tickets(job.ticket for job in jobs).values())
 
-    def _remember(self, commits: dict[str, Commit]) -> None:
+    def _append_history(self, commits: dict[str, Commit]) -> None:
         rows = []
         for chat, commit in commits.items():
             if commit.replaces:
@@ -159,7 +159,7 @@ class SqliteStore(SqliteFile):
 
     @transaction
     def commit(self, commits: Sequence[Commit]) -> list[bool]:
-        good = self._spend_tickets(commit.ticket for commit in commits)
+        good = self._consume_tickets(commit.ticket for commit in commits)
         chats = [good.pop(commit.ticket, None) for commit in commits]
         passed = {chat: commit for chat, commit in zip(chats, commits, strict=True) if chat}
         waiting = self._queues("waiting", "id", passed)
@@ -169,7 +169,7 @@ class SqliteStore(SqliteFile):
         for commit in passed.values():
             if commit.outcome:
                 self._count(commit.outcome, commit.consumed)
-        self._remember(passed)
+        self._append_history(passed)
         self._add_replies([commit.reply for commit in passed.values()])
         self._issue_tickets(passed)
         return list(map(bool, chats))
@@ -232,17 +232,17 @@ class SqliteStore(SqliteFile):
 
     async def reset(self, chat: ChatKey) -> None:
         await self._erase("chat = ?", str(chat))
-        await self._empty_log()
+        await self._truncate_wal()
 
     async def forget(self, author: str) -> None:
         await self._erase("author = ?", author)
         # secure_delete misses the copy that a row can leave behind when it moves to another page.
         await self._outside_transaction("VACUUM")
-        await self._empty_log()
+        await self._truncate_wal()
 
     async def clear(self, scope: str) -> None:
         if await self._erase("chat GLOB ?", f"{scope}:*"):
-            await self._empty_log()
+            await self._truncate_wal()
 
     @transaction
     def move(self, old: str, new: str) -> None:
@@ -285,7 +285,7 @@ class SqliteStore(SqliteFile):
 
     async def sweep(self) -> None:
         await self._delete_old()
-        await self._empty_log()
+        await self._truncate_wal()
 
     @transaction
     def counts(self) -> dict[str, int]:

@@ -4,19 +4,17 @@ import asyncio
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from engine.errors import BackchatError
-from engine.queue.store.base import FORMAT, Limits, Store, check_format
-from engine.queue.store.outages import Outages
-from engine.queue.store.sqlite_log import LogFolder
+from engine.queue.store.base import FORMAT, Limits, OutageRetry, Store, check_format
 
+_CHECKPOINT_WRITES = 100
 P = ParamSpec("P")
-T = TypeVar("T")
 S = TypeVar("S", bound="SqliteFile")
 _SCHEMA = Path(__file__).with_name("sqlite.sql")
 _OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
@@ -26,8 +24,35 @@ _PRAGMAS = """
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;        -- or text would pass through the temporary folder
     PRAGMA cache_size = -32000;        -- KiB; a chat's history is spread over many pages
-    PRAGMA wal_autocheckpoint = 4000;  -- pages; LogFolder comes first
+    PRAGMA wal_autocheckpoint = 4000;  -- pages; a fallback for WalCheckpointer
 """
+T = TypeVar("T")
+
+
+class WalCheckpointer:
+    """Copies the write-ahead log into the database file, on a thread of its own.
+
+    SQLite would do that inside a commit, and all chats would wait for the disk meanwhile. It still
+    does once the log is long, so a failure here needs no handling.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._writes = path, 0
+        self._thread = ThreadPoolExecutor(1, "sqlite-log")
+        self._running: list[Future[None]] = []
+
+    def note_write(self) -> None:
+        self._writes += 1
+        if self._writes >= _CHECKPOINT_WRITES and all(future.done() for future in self._running):
+            self._writes, self._running = 0, [self._thread.submit(self._checkpoint)]
+
+    def _checkpoint(self) -> None:
+        with closing(sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=rw", uri=True)) as db:
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def finish(self) -> None:
+        """A second checkpoint does not wait for the first: it gives up."""
+        wait(self._running)
 
 
 def _is_outage(error: Exception) -> bool:
@@ -35,21 +60,21 @@ def _is_outage(error: Exception) -> bool:
 
 
 def transaction(method: Callable[Concatenate[S, P], T]) -> Callable[..., Coroutine[Any, Any, T]]:
-    """Runs a plain method atomically on the store's thread, then rings the bells that it asked."""
+    """Runs a plain method atomically on the store's thread, then sends its notifications."""
 
     async def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def atomically() -> tuple[T, set[str]]:
-            self._to_ring, changes = set(), self._db.total_changes
+            self._to_notify, changes = set(), self._db.total_changes
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
                 result = method(self, *args, **kwargs)
-            if self._folder and self._db.total_changes != changes:
-                self._folder.note_write()
-            return result, self._to_ring
+            if self._checkpointer and self._db.total_changes != changes:
+                self._checkpointer.note_write()
+            return result, self._to_notify
 
-        result, bells = await self._outages.outlast(lambda: self._on_thread(atomically))
-        for bell in bells:
-            self._bells[bell].set()
+        result, channels = await self._retry.call(lambda: self._on_thread(atomically))
+        for channel in channels:
+            self._channels[channel].set()
         return result
 
     return run
@@ -60,18 +85,18 @@ class SqliteFile(Store):
 
     def __init__(self, path: Path | None, limits: Limits) -> None:
         super().__init__(limits)
-        self._path, self._folder = path, LogFolder(path) if path else None
+        self._path, self._checkpointer = path, WalCheckpointer(path) if path else None
         self._thread = ThreadPoolExecutor(1, "sqlite")
-        self._outages = Outages(_is_outage)
-        self._bells: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
-        self._to_ring: set[str] = set()
+        self._retry = OutageRetry(_is_outage)
+        self._channels: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._to_notify: set[str] = set()
 
     async def _on_thread(self, call: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, call)
 
-    def _alone(self, call: Callable[[], object]) -> None:
-        if self._folder:
-            self._folder.finish()
+    def _after_checkpoint(self, call: Callable[[], object]) -> None:
+        if self._checkpointer:
+            self._checkpointer.finish()
         call()
 
     def _connect(self) -> None:
@@ -98,14 +123,14 @@ class SqliteFile(Store):
 
     async def aclose(self) -> None:
         if hasattr(self, "_db"):
-            await self._on_thread(partial(self._alone, self._db.close))
+            await self._on_thread(partial(self._after_checkpoint, self._db.close))
         self._thread.shutdown()
 
-    async def wait(self, bell: str, seconds: float) -> None:
+    async def wait(self, channel: str, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._bells[bell].wait()
-        self._bells[bell].clear()
+                await self._channels[channel].wait()
+        self._channels[channel].clear()
 
     def _column(self, query: str, *values: object) -> list[Any]:
         return [row[0] for row in self._db.execute(query, values)]
@@ -114,9 +139,9 @@ class SqliteFile(Store):
         return self._db.execute(query, values).rowcount
 
     async def _outside_transaction(self, query: str) -> None:
-        call = partial(self._alone, partial(self._column, query))
-        await self._outages.outlast(lambda: self._on_thread(call))
+        call = partial(self._after_checkpoint, partial(self._column, query))
+        await self._retry.call(lambda: self._on_thread(call))
 
-    async def _empty_log(self) -> None:
-        """Deleted text lingers in the write-ahead log until that is folded into the file."""
+    async def _truncate_wal(self) -> None:
+        """Deleted text lingers in the write-ahead log until that is checkpointed."""
         await self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
