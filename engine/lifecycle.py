@@ -30,16 +30,6 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
             raise error
 
 
-async def all_of(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """Run them together until all return, or one raises; its error comes through unwrapped."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for coroutine in coroutines:
-                group.create_task(coroutine)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-
-
 def stop_signal() -> asyncio.Event:
     """Set by Ctrl-C or SIGTERM. A second signal ends the process at once."""
     stop, loop = asyncio.Event(), asyncio.get_running_loop()

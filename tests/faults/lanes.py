@@ -9,7 +9,6 @@ from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 from bots.locales import say
-from engine.lifecycle import all_of
 from tests.faults import weather
 from tests.faults.checker import Switch
 from tests.faults.rig import STALL_SECONDS
@@ -164,3 +163,13 @@ class Lanes:
         await self._switch(rng)
         await asyncio.sleep(rng.uniform(0, self._gap))
         await self._order("rollback", "", before)
+
+
+async def all_of(*coroutines):
+    """Run them together until all return, or one raises; its error comes through unwrapped."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for coroutine in coroutines:
+                group.create_task(coroutine)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
