@@ -26,11 +26,13 @@ def prepare(
     as_json: AsJson = False,
 ) -> None:
     """Clean a corpus and split it for training, validation and testing."""
-    from training.data.prepare import run
-    from training.data.prepare.collect import Options
-    from training.data.prepare.report import CONSENT
+    from training.data import corpus
+    from training.data.cleaning import PrepareOptions
+    from training.data.folder import CONSENT
 
-    report = run.prepare(files, out, Options(format, encoding, speaker, keep_contacts, reply_cap))
+    report = corpus.prepare(
+        files, out, PrepareOptions(format, encoding, speaker, keep_contacts, reply_cap)
+    )
     if as_json:
         typer.echo(json.dumps(report.as_json(), ensure_ascii=False))
     else:

@@ -3,16 +3,12 @@
 import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from backchat.cli.options import Device, Minutes, limit_thread_spinning, seconds_allowed, start
-from engine.errors import BackchatError
-
-if TYPE_CHECKING:
-    from training.data.corpus import Corpus
 
 _CLOSING_SECONDS = 6.0  # to save, publish and write the report
 
@@ -47,24 +43,14 @@ def train(
     deadline = time.monotonic() + max(seconds - _CLOSING_SECONDS, 0.8 * seconds)
     settings = start()
     limit_thread_spinning()
-    from training.recipes import combine, read_recipe
-    from training.recipes.automatic import automatic
+    from training.recipes import automatic, combine, read_recipe
 
     sections = read_recipe(recipe or "default", overrides or [])
     # Combining it this early also finds a mistake in the recipe before the corpus is read.
     valid_share = combine(automatic(1, False, False), sections).data.valid_share
-
-    def corpus(scratch: Path) -> "Corpus":
-        from training.data.corpus import gather
-
-        if not data:
-            raise BackchatError(
-                f"No run named {name!r} was interrupted; name the files to train on"
-            )
-        options = {"speaker": speaker, "format": corpus_format, "encoding": encoding}
-        return gather(data, scratch, valid=valid, valid_share=valid_share, **options)
-
     from engine.backends.device import keep_freed_memory, pick_device
+    from training.data.cleaning import PrepareOptions
+    from training.data.corpus import CorpusFiles
     from training.loop.process_group import join
     from training.runs import pipeline
     from training.scoring.display import describe
@@ -80,10 +66,12 @@ def train(
         "--minutes": minutes,
     }
     request = {key: json.dumps(value, default=str) for key, value in given.items() if value}
-    job = pipeline.Job(name, corpus, sections, parent, deadline, resume, request)
+    options = PrepareOptions(corpus_format, encoding, speaker, held_share=valid_share)
+    corpus = CorpusFiles(data or [], valid, options)
+    spec = pipeline.RunSpec(name, corpus, sections, parent, deadline, resume, request)
     keep_freed_memory()
-    with join(pick_device(device or settings.device)) as team:
-        manifest = pipeline.train(job, settings, team, typer.echo)
+    with join(pick_device(device or settings.device)) as group:
+        manifest = pipeline.train(spec, settings, group, typer.echo)
     if manifest:
         typer.echo(f"Published {name} (validation: {describe(manifest.scores)}).")
         typer.echo(f"Talk to it: backchat chat --model {name}")

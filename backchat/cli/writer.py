@@ -34,7 +34,7 @@ def train(
     settings = start()
     limit_thread_spinning()
     from engine.backends.device import keep_freed_memory, pick_device
-    from training.data.readers import prose
+    from training.data.readers.novel import prose
     from training.data.vectors import load_vectors
     from training.writer.display import progress_bar
     from training.writer.novel import Novel

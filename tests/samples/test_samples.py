@@ -16,7 +16,7 @@ from tests.samples.write import CHANNEL, DIRECT, GROUP, THEN, said
 from tests.support import toy
 from tests.support.redis_server import RedisServer
 from tests.support.running import eventually, working
-from training.data.corpus import gather
+from training.data.corpus import CorpusFiles, gather
 from training.writer.store import load
 from training.writer.write import continue_text
 
@@ -88,5 +88,5 @@ def test_a_writer_writes(sample, home):
 
 def test_a_prepared_folder_is_read(sample, tmp_path):
     pairs = json.loads((sample / "prepared/meta.json").read_bytes())["pairs"]
-    corpus = gather([sample / "prepared"], tmp_path)
+    corpus = gather(CorpusFiles([sample / "prepared"]), tmp_path)
     assert sum(len(dialogue.learn) for dialogue in corpus.train) == pairs["train"] > 0

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from engine.errors import BackchatError
-from training.data.prepare.collect import Options
-from training.data.prepare.run import prepare
+from training.data.cleaning import PrepareOptions
+from training.data.corpus import prepare
 
 MEMORY, SECONDS = 600 * 2**20, 20
 
@@ -22,7 +22,7 @@ for format, name in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
     most = resource.getrlimit(resource.RLIMIT_CPU)[1]
     resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + SECONDS, most))
     try:
-        print(prepare([Path(name)], Path("out"), Options(format or None), (), True).kept)
+        print(prepare([Path(name)], Path("out"), PrepareOptions(format or None), (), True).kept)
     except BackchatError as error:
         print(error)
     sys.stdout.flush()

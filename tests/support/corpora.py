@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
-from training.data.dialogues import read_dialogues
-from training.data.prepare.collect import Options
-from training.data.prepare.run import prepare
+from training.data.cleaning import PrepareOptions
+from training.data.corpus import prepare
+from training.data.dialogues import parse_dialogues, read_dialogues
+from training.data.folder import SPLITS
 
 
 def write(texts, encoding="utf-8"):
@@ -17,7 +18,7 @@ def write(texts, encoding="utf-8"):
 
 def read(*names, **options):
     """Every dialogue as `prepare` cleans it, before any is dropped or held out; and the report."""
-    report = prepare([Path(n) for n in names], Path("out"), Options(**options), (), True)
+    report = prepare([Path(n) for n in names], Path("out"), PrepareOptions(**options), (), True)
     return read_dialogues(Path("out/train.jsonl")), report
 
 
@@ -31,3 +32,24 @@ def pairs(*names, **options):
 
 def dumps(*rows, **options):
     return "".join(json.dumps(row, ensure_ascii=False, **options) + "\n" for row in rows)
+
+
+def run(*names, out="out", **options):
+    return prepare([Path(name) for name in names], Path(out), PrepareOptions(**options))
+
+
+def count_pairs(dialogues):
+    return sum(len(dialogue.learn) for dialogue in dialogues)
+
+
+def splits(out="out"):
+    texts = [Path(out, name).read_text("utf-8").split("\n") for name in SPLITS]
+    return [list(parse_dialogues(lines, out)) for lines in texts]
+
+
+def learned(dialogues):
+    return [(d.turns[i - 1], d.turns[i]) for d in dialogues for i in d.learn]
+
+
+def numbered(count):
+    return dumps(*[[f"q{i}", f"a{i}"] for i in range(count)])

@@ -50,7 +50,7 @@ def dialogues(voice, count=600):
 
 def train(home, name, dialogues, recipe=RECIPE, device="cpu", valid=None, **options):
     dialogues = list(dialogues)
-    job = pipeline.Job(
-        name, lambda _: Corpus(train=dialogues, valid=valid or dialogues[:30]), recipe, **options
+    spec = pipeline.RunSpec(
+        name, Corpus(train=dialogues, valid=valid or dialogues[:30]), recipe, **options
     )
-    return pipeline.train(job, Settings(home=home), ProcessGroup(torch.device(device)), print)
+    return pipeline.train(spec, Settings(home=home), ProcessGroup(torch.device(device)), print)

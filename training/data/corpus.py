@@ -1,19 +1,92 @@
-"""Gathers a run's training and validation dialogues from prepared folders and raw files."""
+"""Prepares corpus files, and gathers the training and validation dialogues of a run."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
+from engine.errors import BackchatError
 from engine.text.files import open_text
+from training.data.cleaning import Cleaner, PrepareOptions
 from training.data.dialogues import Dialogue, no_replies_by, parse_dialogues
-from training.data.prepare.choose import VALID
-from training.data.prepare.collect import Options
-from training.data.prepare.folder import META, SPLITS, read_meta
-from training.data.prepare.report import CONSENT
-from training.data.prepare.run import prepare
+from training.data.folder import (
+    CONSENT,
+    META,
+    SPLITS,
+    Meta,
+    PrepareReport,
+    publish,
+    read_meta,
+    staging,
+)
+from training.data.readers.formats import plan
+from training.data.readers.source import PathContents, opened
+from training.data.splitting import TEST, TRAIN, VALID, Spool, drop_repeats, split
+
+_FILES = dict(zip((TRAIN, VALID, TEST), SPLITS, strict=True))
 
 _TRAIN, _VALID, _ = SPLITS
+
+
+def _without_outputs(group: PathContents, out: Path) -> PathContents:
+    """An earlier run's output may lie inside an input folder."""
+    outputs = {str((out / name).resolve()) for name in SPLITS}
+    sources = [source for source in group.sources if source.identity not in outputs]
+    if not sources:
+        raise BackchatError(f"This would overwrite {group.sources[0]}; choose another --out")
+    return replace(group, sources=sources)
+
+
+def _nothing_left(report: PrepareReport) -> BackchatError:
+    formats = ", ".join(dict.fromkeys(one.format for one in report.inputs)) or "empty"
+    names = ", ".join((report.sources or report.ignored_files)[:3])
+    return BackchatError(
+        " ".join(
+            [
+                f"No pairs are left of {names} (read as {formats}).",
+                *report.problems(),
+                "A dialogue needs two turns; check the file, or name its --format",
+            ]
+        )
+    )
+
+
+def prepare(
+    paths: Sequence[Path],
+    out: Path,
+    options: PrepareOptions,
+    held_out: Sequence[int] = (VALID, TEST),
+    keep_repeats: bool = False,
+) -> PrepareReport:
+    """Writes a prepared folder in two passes: clean; then drop repeats and split."""
+    report = PrepareReport()
+    cleaner = Cleaner(options, report)
+    with opened(paths, options.encoding) as groups:
+        groups = [_without_outputs(group, out) for group in groups]
+        readings, report.ignored_files = plan(groups, options.format)
+        with staging(out) as stage:
+            spool = Spool(stage / "spool", (d for r in readings for d in cleaner.dialogues(r)))
+            if not len(spool.replies):
+                if options.speaker and report.dropped["another speaker"]:
+                    raise no_replies_by(options.speaker, cleaner.speakers)
+                raise _nothing_left(report)
+            replies = (
+                spool.replies if keep_repeats else drop_repeats(spool, report, options.reply_cap)
+            )
+            labels = split(spool, replies, held_out, options.held_share)
+            spool.write(labels, {label: stage / name for label, name in _FILES.items()})
+            for label, name in _FILES.items():
+                report.pairs[Path(name).stem] = int(np.count_nonzero(labels == label))
+            meta = Meta(
+                sources=report.sources,
+                pairs=report.pairs,
+                private=report.private,
+                report=report.as_json(),
+            )
+            publish(stage, out, meta)
+    return report
 
 
 @dataclass
@@ -27,8 +100,17 @@ class Corpus:
     """Lines to show the user."""
 
 
+@dataclass(frozen=True)
+class CorpusFiles:
+    """The files and prepared folders that the user named."""
+
+    paths: Sequence[Path]
+    valid: Path | None = None
+    options: PrepareOptions = field(default_factory=PrepareOptions)
+
+
 @dataclass
-class _Stream:
+class _DialogueFiles:
     """Dialogue files, read anew on each pass; from each, perhaps only one speaker's replies."""
 
     files: list[tuple[Path, str | None]] = field(default_factory=list)
@@ -51,7 +133,7 @@ def _holds_private_lines(path: Path) -> bool:
 
 
 def _has_replies(path: Path, speaker: str | None = None) -> bool:
-    return path.is_file() and any(_Stream([(path, speaker)]))
+    return path.is_file() and any(_DialogueFiles([(path, speaker)]))
 
 
 def _is_prepared(path: Path) -> bool:
@@ -63,25 +145,14 @@ def _own_split(folder: Path, name: str) -> list[Path]:
     return sorted(folder.glob(f"{name}*")) if folder.is_dir() else []
 
 
-def gather(
-    paths: Sequence[Path],
-    scratch: Path,
-    *,
-    valid: Path | None = None,
-    speaker: str | None = None,
-    format: str | None = None,
-    encoding: str | None = None,
-    valid_share: float | None = None,
-) -> Corpus:
+def gather(files: CorpusFiles, scratch: Path) -> Corpus:
     """Prepared folders are used as they are; anything else is prepared into `scratch`."""
-    train, held = _Stream(), _Stream()
-    corpus, options = (
-        Corpus(train, held),
-        Options(format, encoding, speaker, held_share=valid_share),
-    )
+    train, held = _DialogueFiles(), _DialogueFiles()
+    corpus = Corpus(train, held)
+    valid, options, speaker = files.valid, files.options, files.options.speaker
     raw: list[Path] = []
     raw_valid = (_own_split(valid, _VALID) or [valid]) if valid else []
-    for path in paths:
+    for path in files.paths:
         if not _is_prepared(path):
             own = _own_split(path, _TRAIN)
             raw += own or [path]
@@ -91,7 +162,7 @@ def gather(
         splits = filter(Path.is_file, (path / _TRAIN, path / _VALID))
         corpus.private |= meta.private or any(map(_holds_private_lines, splits))
         if speaker and not _has_replies(path / _TRAIN, speaker):
-            everyone = _Stream([(path / _TRAIN, None)])
+            everyone = _DialogueFiles([(path / _TRAIN, None)])
             raise no_replies_by(speaker, Counter(n for d in everyone for n in d.speakers))
         if valid or _has_replies(path / _VALID, speaker):
             train.files.append((path / _TRAIN, speaker))

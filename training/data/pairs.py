@@ -1,31 +1,124 @@
-"""Tokenised (context, reply) pairs in memory-mapped files, and batches with little padding."""
+"""Tokenised (context, reply) pairs in memory-mapped files, and batches with little padding.
+
+Worker processes import this module to tokenise, so it loads torch only when it makes tensors.
+"""
 
 import io
+import math
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from engine.model.config import TextConfig
 from engine.text.blocklist import Blocklist
-from engine.text.tokenizer import NO_CONTEXT, PAD, Tokenizer
+from engine.text.tokenizer import EOS, NO_CONTEXT, PAD, UNK, Tokenizer
+from engine.text.vocabulary import units
+from training.data.chunks import map_chunks
 from training.data.dialogues import Dialogue
-from training.data.encoding import Encoding
-from training.data.spread import spread
 from training.recipes.config import DataConfig
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Indexes = NDArray[np.int64]
 Buckets = Sequence[tuple[int, int]]
 _POOL = 1000  # batches sorted together: enough to find equal lengths, few enough to stay mixed
 
 
-class Encoder:
+class _EncodedChunk(NamedTuple):
+    """Every turn once, in one flat array; a pair is four offsets into it."""
+
+    tokens: "array[int]"
+    spans: "array[int]"
+    dropped: Counter[str]
+
+
+@dataclass(frozen=True)
+class _ChunkEncoder:
+    tokenizer: Tokenizer
+    text: TextConfig
+    data: DataConfig | None
+    blocklist: Blocklist | None
+
+    def _drop_reason(self, said: str, last_turn: list[int], reply: list[int]) -> str | None:
+        if self.blocklist and self.blocklist.blocks(said):
+            return "on the block list"
+        if self.data is None:
+            return None
+        # Cutting a reply instead would teach the model to stop mid-sentence.
+        if len(reply) > self.text.reply_tokens:
+            return "too long"
+        if self.data.drop_long_contexts and len(last_turn) > self.text.context_tokens:
+            return "too long"
+        if self.data.drop_unknown and UNK in last_turn + reply:
+            return "with a rare word"
+        return "empty" if len(reply) == 1 else None
+
+    def _add_unshared(
+        self, encoded: _EncodedChunk, context: Sequence[str], reply: list[int]
+    ) -> None:
+        """Where a turn has other ids as context than as a reply, pairs cannot share tokens."""
+        read, limit = self.tokenizer.encode_context, self.text.context_tokens
+        source, start = read(context, self.text.context_turns, limit), len(encoded.tokens)
+        middle = start + len(source)
+        encoded.tokens.fromlist(source + reply)
+        last_turn = middle - len(read(context, 1, limit))
+        encoded.spans.extend([start, last_turn, middle, middle + len(reply)])
+
+    def __call__(self, dialogues: Iterable[Dialogue]) -> _EncodedChunk:
+        tokens, spans, dropped = encoded = _EncodedChunk(array("i"), array("q"), Counter())
+        for dialogue in dialogues:
+            turns = [[*self.tokenizer.encode(turn), EOS] for turn in dialogue.turns]
+            starts, before = list(accumulate(map(len, turns), initial=len(tokens))), len(spans)
+            for i in dialogue.learn:
+                if reason := self._drop_reason(dialogue.turns[i], turns[i - 1], turns[i]):
+                    dropped[reason] += 1
+                    continue
+                if self.text.encoder_pieces:
+                    self._add_unshared(encoded, dialogue.turns[:i], turns[i])
+                    continue
+                oldest = starts[i] - self.text.context_tokens
+                context = max(starts[max(0, i - self.text.context_turns)], oldest)
+                spans.extend([context, max(starts[i - 1], oldest), starts[i], starts[i + 1]])
+            if len(spans) > before and not self.text.encoder_pieces:
+                for turn in turns:
+                    tokens.fromlist(turn)
+        return encoded
+
+
+def with_prompts(replies: Sequence[int]) -> list[int]:
+    """The indexes of some replies and of the turns before them, each once."""
+    return sorted({*replies, *(i - 1 for i in replies)})
+
+
+def count_units(text: TextConfig, data: DataConfig, dialogues: Iterable[Dialogue]) -> Counter[str]:
+    """Over the turns of the pairs that are short enough to be learned."""
+    counts = Counter[str]()
+    longest = text.context_tokens if data.drop_long_contexts else math.inf
+    for dialogue in dialogues:
+        turns = [units(turn, text) for turn in dialogue.turns]
+        fit = [
+            i
+            for i in dialogue.learn
+            if len(turns[i]) < text.reply_tokens and len(turns[i - 1]) < longest
+        ]
+        for i in with_prompts(fit):
+            counts.update(turns[i])
+    return counts
+
+
+def units_of(text: TextConfig, turns: Iterable[str]) -> list[list[str]]:
+    return [units(turn, text) for turn in turns]
+
+
+class PairEncoder:
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -34,12 +127,14 @@ class Encoder:
         blocklist: Blocklist | None = None,
     ) -> None:
         """With `data` or `blocklist`, pairs that are not wanted are left out and counted."""
-        self._encoding = Encoding(tokenizer, text, data, blocklist)
+        self._encode = _ChunkEncoder(tokenizer, text, data, blocklist)
         self.dropped: Counter[str] = Counter()
 
     def write(self, dialogues: Iterable[Dialogue], tokens: BinaryIO, offsets: BinaryIO) -> None:
+        import torch
+
         written = 0
-        for chunk in spread(self._encoding, dialogues, torch.get_num_threads()):
+        for chunk in map_chunks(self._encode, dialogues, torch.get_num_threads()):
             tokens.write(chunk.tokens)
             offsets.write((np.array(chunk.spans, np.int64) + written).tobytes())
             written += len(chunk.tokens)
@@ -89,7 +184,7 @@ class Pairs:
         return [self.tokens[start:end] for start, end in zip(self.reply, self.end, strict=True)]
 
     def with_less_context(self, rng: np.random.Generator, short: float, blank: float) -> "Pairs":
-        """A share keeps only the last turn, as a chat's opening does; a share learns the prior."""
+        """Cuts the context of a fraction of the rows to the last turn, and blanks another's."""
         draws = rng.random(len(self))
         context = np.where(draws > 1 - short, self.last_turn, self.context)
         return replace(self, context=np.where(draws < blank, self.reply, context))
@@ -103,8 +198,10 @@ class Pairs:
         )
         return ids
 
-    def tensors(self, rows: Indexes, fixed_rows: int | None = None) -> tuple[Tensor, Tensor]:
+    def tensors(self, rows: Indexes, fixed_rows: int | None = None) -> "tuple[Tensor, Tensor]":
         """Contexts and replies. With `fixed_rows`, in one of a few shapes, filled with padding."""
+        import torch
+
         reply = self.reply[rows]
         source = self._padded(self.context[rows], reply, fixed_rows)
         source[source[:, 0] == PAD, : len(NO_CONTEXT)] = NO_CONTEXT
@@ -142,7 +239,7 @@ class Pairs:
 
 
 def _rounded_up(lengths: Indexes) -> Indexes:
-    """To 4, 8, 12, 16, 24, 32, 48, 64 and so on: each pair of these costs a CUDA graph."""
+    """To 4, 8, 12, 16, 24, 32, 48, 64 and so on: each combination needs a CUDA graph."""
     unit: Indexes = 2 ** np.log2(np.maximum(lengths, 8) // 2).astype(np.int64)
     return -(-lengths // unit) * unit
 

@@ -35,7 +35,7 @@ class Vectors:
 
 
 @dataclass(frozen=True)
-class _Pieces:
+class _ShortSentences:
     """Long sentences cut up, because gensim silently drops their ends."""
 
     sentences: Iterable[list[str]]
@@ -63,7 +63,7 @@ def learn_vectors(
     model = Word2Vec(
         vector_size=width, sg=0, window=8, negative=25, min_count=1, seed=seed, workers=workers
     )
-    model.build_vocab(pieces := _Pieces(sentences))
+    model.build_vocab(pieces := _ShortSentences(sentences))
     left, rate = min(_PASSES, math.ceil(_WORDS_READ / model.corpus_total_words)), model.alpha
     while left > 0:
         began, lower = time.monotonic(), rate - (rate - _LAST_RATE) / left

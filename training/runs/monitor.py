@@ -18,8 +18,8 @@ from training.scoring.display import describe
 log = logging.getLogger(__name__)
 
 
-class Board:
-    """TensorBoard's event file. A host that lacks the library, or the room, trains without it."""
+class TensorBoardLog:
+    """TensorBoard's event file. A host that lacks the library, or disk space, trains without it."""
 
     def __init__(self, run: Run, step: int) -> None:
         self._writer: Any = None
@@ -56,7 +56,11 @@ def monitor(run: Run, start: Progress) -> Iterator[Callable[[Progress], None]]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = (bars.BarColumn(24), bars.TaskProgressColumn(), bars.TextColumn("{task.description}"))
     bar = bars.Progress(*columns, console=console, auto_refresh=False, transient=True)
-    task, shown, board = bar.add_task("", total=1), len(start.validations), Board(run, start.steps)
+    task, shown, board = (
+        bar.add_task("", total=1),
+        len(start.validations),
+        TensorBoardLog(run, start.steps),
+    )
 
     def report(now: Progress) -> None:
         nonlocal shown

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from engine.backends.device import is_out_of_memory
@@ -17,7 +16,8 @@ from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
-from training.data.corpus import Corpus
+from engine.text.tokenizer import Tokenizer
+from training.data.corpus import Corpus, CorpusFiles, gather
 from training.data.pairs import Pairs
 from training.loop.objective import Objective
 from training.loop.process_group import ProcessGroup
@@ -35,10 +35,12 @@ _VALID_PAIRS = 3000  # enough to tell two checkpoints apart
 
 
 @dataclass(frozen=True)
-class Job:
+class RunSpec:
+    """What to train."""
+
     name: str
-    corpus: Callable[[Path], Corpus]
-    """Given a scratch folder. A resumed run never calls it."""
+    corpus: Corpus | CorpusFiles
+    """A resumed run does not read it."""
     recipe: Sections
     parent: str | None = None
     """A checkpoint, `none`, or None to decide by the corpus's size."""
@@ -48,9 +50,13 @@ class Job:
     request: dict[str, str] = field(default_factory=dict)
 
 
+_Start = tuple[Plan, dict[str, Any], Tokenizer]
+"""What training starts from: the plan, the saved state and the tokenizer."""
+
+
 @contextmanager
 def _interruption() -> Iterator[Callable[[], bool]]:
-    """Ctrl-C and SIGTERM ask for a stop, so that the step in hand can be finished and saved."""
+    """Ctrl-C and SIGTERM ask for a stop, so that the current step can be finished and saved."""
     received: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM)
     before = [
@@ -75,31 +81,44 @@ def _within_memory() -> Iterator[None]:
         ) from None
 
 
-def _prepare(
-    job: Job, run: Run, settings: Settings, team: ProcessGroup, say: Callable[[str], None]
-) -> None:
+def _read_start(run: Run) -> _Start:
+    plan, saved = run.read()
+    return plan, saved, parse_tokenizer(run.tokenizer.read_bytes(), plan.recipe.text)
+
+
+def _resume_or_plan(
+    spec: RunSpec, run: Run, settings: Settings, group: ProcessGroup, say: Callable[[str], None]
+) -> _Start:
     if run.can_resume:
-        plan, saved = run.read()
-        changed = [key for key, value in job.request.items() if plan.request.get(key) != value]
-        if job.resume and changed:
+        plan, saved, _ = start = _read_start(run)
+        changed = [key for key, value in spec.request.items() if plan.request.get(key) != value]
+        if spec.resume and changed:
             raise BackchatError(f"{changed[0]} differs from the interrupted run's; leave it out")
-        if job.resume:
-            return
+        if spec.resume:
+            return start
         if "progress" in saved:
             raise BackchatError(
-                f"A run named {job.name!r} was interrupted; add --resume to go on with it, "
-                f"or discard it with `backchat models remove {job.name}`"
+                f"A run named {run.name!r} was interrupted; add --resume to go on with it, "
+                f"or discard it with `backchat models remove {run.name}`"
             )
     run.start()
-    corpus = job.corpus(run.scratch)
+    if isinstance(corpus := spec.corpus, CorpusFiles):
+        if not corpus.paths:
+            raise BackchatError(
+                f"No run named {run.name!r} was interrupted; name the files to train on"
+            )
+        corpus = gather(corpus, run.scratch)
     for note in corpus.notes:
         say(note)
     planner = Planner(Catalog(settings.models), Blocklist.load(settings.blocklist), say)
-    recipe, provenance = planner.plan(
-        run, corpus, job.recipe, job.parent, team.device.type == "cuda"
+    recipe, provenance, model, tokenizer = planner.plan(
+        run, corpus, spec.recipe, spec.parent, group.device.type == "cuda"
     )
-    budget = job.deadline - time.monotonic()
-    run.commit(Plan(recipe=recipe, provenance=provenance, request=job.request, budget=budget))
+    run.write(saved := {"model": model.state_dict()})
+    budget = spec.deadline - time.monotonic()
+    plan = Plan(recipe=recipe, provenance=provenance, request=spec.request, budget=budget)
+    run.commit(plan)
+    return plan, saved, tokenizer
 
 
 def fit(
@@ -107,21 +126,21 @@ def fit(
     run: Run,
     plan: Plan,
     saved: dict[str, Any],
-    team: ProcessGroup,
+    group: ProcessGroup,
     say: Callable[[str], None],
 ) -> Progress:
     """Train from the run's last save to its end, and leave the best weights in the model."""
     objective.model.load_state_dict(saved["model"])
-    trainer = Trainer(objective, plan.recipe.train, team)
+    trainer = Trainer(objective, plan.recipe.train, group)
     if "progress" in saved:
         trainer.load_state_dict(saved)
     progress = trainer.progress
     with _interruption() as interrupted:
-        if not team.leads:
+        if not group.leads:
             trainer.run(plan.budget, lambda _: None, lambda: None, interrupted)
             return progress
         say(
-            f"Training on {team.device}"
+            f"Training on {group.device}"
             + (f", from step {progress.steps:,}." if progress.steps else ".")
         )
         with monitor(run, progress) as report:
@@ -130,18 +149,17 @@ def fit(
     return progress
 
 
-def _fit(
-    run: Run, catalog: Catalog, team: ProcessGroup, say: Callable[[str], None]
+def _fit_and_publish(
+    run: Run, start: _Start, catalog: Catalog, group: ProcessGroup, say: Callable[[str], None]
 ) -> Manifest | None:
-    plan, saved = run.read()
+    plan, saved, tokenizer = start
     recipe, config = plan.recipe, plan.recipe.train
-    tokenizer = parse_tokenizer(run.tokenizer.read_bytes(), recipe.text)
     model = Seq2Seq(recipe.model, len(tokenizer), config.dropout, config.word_dropout)
     pairs = Pairs.open(run.train)
     valid = HeldOut(Pairs.open(run.valid).sample(_VALID_PAIRS), tokenizer, recipe.data.buckets)
-    objective = Replying(model.to(team.device), tokenizer, pairs, valid, recipe)
-    progress = fit(objective, run, plan, saved, team, say)
-    if not team.leads:
+    objective = Replying(model.to(group.device), tokenizer, pairs, valid, recipe)
+    progress = fit(objective, run, plan, saved, group, say)
+    if not group.leads:
         return None
     if not progress.finished:
         raise BackchatError(
@@ -161,7 +179,7 @@ def _fit(
     outcome = {
         "training": {
             **recipe.model_dump(mode="json", include={"data", "train"}),
-            "device": team.device.type,
+            "device": group.device.type,
             **done,
         },
         "scores": {**best.scores, "unigram_perplexity": unigram},
@@ -174,19 +192,20 @@ def _fit(
 
 
 def train(
-    job: Job, settings: Settings, team: ProcessGroup, say: Callable[[str], None]
+    spec: RunSpec, settings: Settings, group: ProcessGroup, say: Callable[[str], None]
 ) -> Manifest | None:
-    """None in all of a team's processes but the leader's."""
-    catalog, run = Catalog(settings.models), Run(settings.home, job.name)
-    catalog.check_can_publish(job.name)
+    """None in every process of a group but the leader."""
+    catalog, run = Catalog(settings.models), Run(settings.home, spec.name)
+    catalog.check_can_publish(spec.name)
     with _within_memory(), ExitStack() as stack:
+        start = None
         try:
-            if team.leads:
+            if group.leads:
                 stack.enter_context(run.held())
-                _prepare(job, run, settings, team, say)
+                start = _resume_or_plan(spec, run, settings, group, say)
         except OSError as error:
             raise BackchatError(
                 f"Cannot write to {run.folder} ({error.strerror}); make room or set BACKCHAT_HOME"
             ) from None
-        team.largest([0])  # the others wait here for the leader
-        return _fit(run, catalog, team, say)
+        group.largest([0])  # the others wait here for the leader
+        return _fit_and_publish(run, start or _read_start(run), catalog, group, say)

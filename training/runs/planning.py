@@ -2,11 +2,12 @@
 
 import math
 import os
+import random
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -17,25 +18,61 @@ from engine.errors import BackchatError
 from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
+from engine.text.language import Language, language_of
 from engine.text.subword import SubwordTokenizer
-from engine.text.tokenizer import SPECIALS, Tokenizer
+from engine.text.tokenizer import SPECIALS, UNK, Tokenizer
 from engine.text.vocabulary import VocabularyTokenizer
+from training.data.chunks import map_chunks
 from training.data.corpus import Corpus
 from training.data.dialogues import Dialogue
-from training.data.encoding import count_units, units_of
-from training.data.pairs import Encoder, Pairs
-from training.data.spread import spread
-from training.data.survey import Survey
-from training.recipes import Sections, combine
-from training.recipes.automatic import SMALL_CORPUS, automatic
+from training.data.pairs import PairEncoder, Pairs, count_units, units_of, with_prompts
+from training.data.vectors import Vectors, learn_vectors, load_vectors
+from training.recipes import SMALL_CORPUS, Sections, automatic, combine
 from training.recipes.config import Recipe
 from training.runs.run import Run
 from training.scoring.likelihood import unigram_log_p
 
-if TYPE_CHECKING:
-    from training.data.vectors import Vectors
+_SAMPLE_TURNS = 300_000  # more does not change the pieces, and only takes longer
+_KNOWN_LANGUAGE_SHARE = 0.02
+
 
 _INHERITED = {"tokenizer", "encoder_pieces", "normalize", "vocabulary", "min_count", "max_count"}
+
+
+@dataclass
+class CorpusSample:
+    """A corpus's size and a sample of it, from which the settings and the tokenizer are made."""
+
+    pairs: int = 0
+    turns: list[str] = field(default_factory=list)
+    """An even sample of the replies and of the turns that open them."""
+
+    @classmethod
+    def of(cls, dialogues: Iterable[Dialogue]) -> "CorpusSample":
+        sample, rng, seen = cls(), random.Random(0), 0
+        for d in dialogues:
+            sample.pairs += len(d.learn)
+            for turn in (d.turns[i] for i in with_prompts(d.learn)):
+                seen += 1
+                if seen <= _SAMPLE_TURNS:
+                    sample.turns.append(turn)
+                elif (place := rng.randrange(seen)) < _SAMPLE_TURNS:
+                    sample.turns[place] = turn
+        return sample
+
+    def _subsample(self) -> list[str]:
+        return self.turns[:: len(self.turns) // 5000 + 1]
+
+    def languages(self, tokenizer: Tokenizer) -> set[Language]:
+        """Those that a model with this tokenizer will have learned to write."""
+        turns = self._subsample()
+        counts = Counter(language_of(tokenizer.decode(tokenizer.encode(turn))) for turn in turns)
+        return {key for key, n in counts.items() if key and n >= _KNOWN_LANGUAGE_SHARE * len(turns)}
+
+    def unknown_share(self, tokenizer: Tokenizer) -> float:
+        """Of the tokens, those that stand for a word outside the vocabulary."""
+        tokens = [token for turn in self._subsample() for token in tokenizer.encode(turn)]
+        return tokens.count(UNK) / max(1, len(tokens))
 
 
 def _choose_parent(
@@ -72,23 +109,21 @@ def _inherit(parent: Checkpoint, sections: Sections) -> Sections:
 
 def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
     counts, work = Counter[str](), partial(count_units, recipe.text, recipe.data)
-    for chunk in spread(work, dialogues, torch.get_num_threads()):
+    for chunk in map_chunks(work, dialogues, torch.get_num_threads()):
         counts.update(chunk)
     return counts
 
 
-def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -> "Vectors":
-    from training.data.vectors import learn_vectors, load_vectors
-
+def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -> Vectors:
     if source == "learn":
-        chunks = spread(partial(units_of, text), turns, torch.get_num_threads())
+        chunks = map_chunks(partial(units_of, text), turns, torch.get_num_threads())
         return learn_vectors([words for chunk in chunks for words in chunk], width)
     # Path.expanduser raises on a mistyped `~vectors.bin`.
     return load_vectors(Path(os.path.expanduser(source)))  # noqa: PTH111
 
 
 @torch.no_grad()
-def _embed(model: Seq2Seq, tokenizer: VocabularyTokenizer, vectors: "Vectors") -> int:
+def _embed(model: Seq2Seq, tokenizer: VocabularyTokenizer, vectors: Vectors) -> int:
     """Start the embeddings from the vectors; returns how many words have one."""
     found, known = vectors.look_up(tokenizer.words)
     if not found:
@@ -112,7 +147,7 @@ class Planner:
         self._catalog, self._blocklist, self._say = catalog, blocklist, say
 
     def _from_scratch(
-        self, recipe: Recipe, corpus: Corpus, survey: Survey
+        self, recipe: Recipe, corpus: Corpus, sample: CorpusSample
     ) -> tuple[Recipe, Seq2Seq, Tokenizer]:
         if recipe.model.sentence_encoder or recipe.text.encoder_pieces:
             raise BackchatError(
@@ -120,7 +155,7 @@ class Planner:
                 "or train with --from starter"
             )
         if recipe.text.tokenizer == "subword":
-            pieces = SubwordTokenizer.train(survey.turns, recipe.text.vocabulary)
+            pieces = SubwordTokenizer.train(sample.turns, recipe.text.vocabulary)
             return recipe, Seq2Seq(recipe.model, len(pieces)), pieces
         words = VocabularyTokenizer.train(_count_units(corpus.train, recipe), recipe.text)
         if not words.words:
@@ -129,7 +164,7 @@ class Planner:
             )
         if not recipe.data.vectors:
             return recipe, Seq2Seq(recipe.model, len(words)), words
-        vectors = _word_vectors(recipe.data.vectors, survey.turns, recipe.text, recipe.model.width)
+        vectors = _word_vectors(recipe.data.vectors, sample.turns, recipe.text, recipe.model.width)
         width = vectors.matrix.shape[1]
         shape = {"width": width, "heads": math.gcd(width, recipe.model.heads)}
         recipe = combine(recipe.model_dump(), {"model": shape})
@@ -140,8 +175,8 @@ class Planner:
         return recipe, model, words
 
     def _encode(self, run: Run, corpus: Corpus, tokenizer: Tokenizer, recipe: Recipe) -> int:
-        encoder = Encoder(tokenizer, recipe.text, recipe.data, self._blocklist)
-        held = Encoder(tokenizer, recipe.text, recipe.data)
+        encoder = PairEncoder(tokenizer, recipe.text, recipe.data, self._blocklist)
+        held = PairEncoder(tokenizer, recipe.text, recipe.data)
         pairs = encoder.save(corpus.train, run.train)
         valid = held.save(corpus.valid, run.valid)
         left_out = _listed(encoder.dropped)
@@ -163,29 +198,30 @@ class Planner:
 
     def plan(
         self, run: Run, corpus: Corpus, sections: Sections, parent_name: str | None, gpu: bool
-    ) -> tuple[Recipe, Provenance]:
-        survey = Survey.of(corpus.train)
-        if not any(survey.turns):
+    ) -> tuple[Recipe, Provenance, Seq2Seq, Tokenizer]:
+        """Writes the run's tokenizer and pairs; the model holds the weights to start from."""
+        sample = CorpusSample.of(corpus.train)
+        if not any(sample.turns):
             raise BackchatError("There are no replies to learn from; add more dialogues")
-        parent_name = _choose_parent(parent_name, sections, survey.pairs, self._say)
+        parent_name = _choose_parent(parent_name, sections, sample.pairs, self._say)
         parent = load(self._catalog, parent_name, torch.device("cpu")) if parent_name else None
         inherited = _inherit(parent, sections) if parent else {}
-        recipe = combine(automatic(survey.pairs, gpu, bool(parent)), sections, inherited)
+        recipe = combine(automatic(sample.pairs, gpu, bool(parent)), sections, inherited)
         torch.manual_seed(recipe.train.seed)
         if parent:
             model, tokenizer = parent.model, parent.tokenizer
-            if unknown := survey.unknown_share(tokenizer):
+            if unknown := sample.unknown_share(tokenizer):
                 self._say(
                     f"{unknown:.1%} of the corpus's words are unknown to {parent_name!r}, and "
                     "fine-tuning cannot add them; --from none makes a new vocabulary."
                 )
         else:
-            recipe, model, tokenizer = self._from_scratch(recipe, corpus, survey)
+            recipe, model, tokenizer = self._from_scratch(recipe, corpus, sample)
         provenance = Provenance(
             model=recipe.model,
             text=recipe.text.model_copy(update={"vocabulary": len(tokenizer)}),
             languages=sorted(
-                survey.languages(tokenizer).union(parent.manifest.languages if parent else [])
+                sample.languages(tokenizer).union(parent.manifest.languages if parent else [])
             ),
             has_prior=recipe.data.blank_context > 0,
             decode=recipe.publish.decode,
@@ -198,5 +234,4 @@ class Planner:
             # Starting from the tokens' frequencies saves a short run many of its steps.
             frequencies = unigram_log_p(Pairs.open(run.train), len(tokenizer))
             model.output_bias.data = torch.from_numpy(frequencies).float()
-        run.write({"model": model.state_dict()})
-        return recipe, provenance
+        return recipe, provenance, model, tokenizer

@@ -19,7 +19,7 @@ from engine.text.dullness import is_dull
 from engine.text.language import words
 from engine.text.tokenizer import EOS, NO_CONTEXT
 from training.data.dialogues import Dialogue
-from training.data.pairs import Encoder
+from training.data.pairs import PairEncoder
 from training.scoring.likelihood import HeldOut
 
 T = TypeVar("T")
@@ -171,7 +171,7 @@ def evaluate(
     greedy = [Request(e.turns, DecodeOptions(decode="greedy")) for e in asked]
     likeliest = [text for batch in chunks(greedy) for text in bare_replies(model, batch)]
     commonest = Counter(example.reply for example in examples).most_common(1)[0][0]
-    encoder = Encoder(checkpoint.tokenizer, checkpoint.manifest.text)
+    encoder = PairEncoder(checkpoint.tokenizer, checkpoint.manifest.text)
     held_out = HeldOut(encoder.build(d.keeping(is_scored) for d in dialogues), checkpoint.tokenizer)
     return Evaluation(
         model=checkpoint.name,

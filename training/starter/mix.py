@@ -13,8 +13,7 @@ import typer
 
 from engine.text.language import words
 from training.data.dialogues import Dialogue, read_dialogues, write_dialogues
-from training.data.prepare.folder import META, Meta
-from training.data.prepare.repeats import exact_prints, within_cap
+from training.data.folder import META, Meta
 
 # Small talk is what people try first, and Chinese is scarce. Sources not listed are used once.
 REPEATS = {
@@ -60,9 +59,13 @@ def names_nobody(reply: str, common: set[str]) -> bool:
 
 def capped(dialogues: list[Dialogue]) -> list[Dialogue]:
     """Each reply is learned at most REPLY_CAP times, whatever its case and punctuation."""
-    keys = (" ".join(words(reply)) for dialogue in dialogues for reply in dialogue.replies)
-    passes = iter(within_cap(exact_prints(keys), REPLY_CAP))
-    return [d for d in (d.keeping(lambda _: next(passes)) for d in dialogues) if d.learn]
+    seen = Counter[str]()
+
+    def within_cap(reply: str) -> bool:
+        seen[key := " ".join(words(reply))] += 1
+        return seen[key] <= REPLY_CAP
+
+    return [d for d in (d.keeping(within_cap) for d in dialogues) if d.learn]
 
 
 def mix(sources: dict[str, list[Dialogue]]) -> tuple[list[Dialogue], list[Dialogue]]:

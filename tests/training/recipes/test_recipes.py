@@ -18,9 +18,8 @@ from engine.text.subword import SubwordTokenizer
 from tests.support import toy
 from tests.support.command import backchat
 from training.data.dialogues import Dialogue, write_dialogues
-from training.data.pairs import Encoder
-from training.recipes import SHIPPED, combine, read_recipe
-from training.recipes.automatic import automatic
+from training.data.pairs import PairEncoder
+from training.recipes import SHIPPED, automatic, combine, read_recipe
 
 SMALL = [
     "width=32",
@@ -146,7 +145,7 @@ TOKENIZER = SubwordTokenizer.train(["ab ba 你在哪里"], 300)
 def test_training_and_serving_give_a_model_the_same_ids(turns, most_turns, most_tokens):
     text = TextConfig(context_turns=most_turns, context_tokens=most_tokens)
     dialogue = Dialogue(tuple(turns), tuple(range(1, len(turns))))
-    pairs = Encoder(TOKENIZER, text).build([dialogue, dialogue])
+    pairs = PairEncoder(TOKENIZER, text).build([dialogue, dialogue])
     for row in range(len(pairs)):
         served = TOKENIZER.encode_context(
             turns[: row % len(dialogue.learn) + 1], most_turns, most_tokens
@@ -159,7 +158,7 @@ def test_an_epoch_holds_each_pair_once_with_little_padding():
     dialogues = [
         Dialogue(("🦑" * rng.randint(1, 9), "🦑" * rng.randint(1, 9)), (1,)) for _ in range(2000)
     ]
-    pairs = Encoder(TOKENIZER, TextConfig()).build(dialogues)
+    pairs = PairEncoder(TOKENIZER, TextConfig()).build(dialogues)
     batches = pairs.shuffled_batches(np.random.default_rng(0), 16)
     assert sorted(np.concatenate(batches)) == list(range(2000))
     cells = sum(part.numel() for batch in batches for part in pairs.tensors(batch))

@@ -1,5 +1,1 @@
 """Readers for corpus files, one module a format."""
-
-from training.data.readers.paragraphs import prose
-
-__all__ = ["prose"]

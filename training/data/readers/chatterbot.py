@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from engine.errors import BackchatError
 from engine.text.files import open_text
 from training.data.readers import nested
+from training.data.readers.json_files import document_dialogues
 from training.data.readers.source import Item, Source
 
 _KINDS = {
@@ -41,4 +42,4 @@ def _events(source: Source) -> Iterator[nested.Event]:
 
 
 def read(source: Source) -> Iterator[Item]:
-    return nested.dialogues(source, _events(source))
+    return document_dialogues(source, _events(source))

@@ -38,5 +38,5 @@ def read(source: Source) -> Iterator[Item]:
     yield Dialogue.of(turns)
 
 
-def tidy(text: str) -> str:
+def strip_markup(text: str) -> str:
     return _SUBTITLE_STYLE.sub("", text)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from training.data.dialogues import parse_json
 from training.data.readers import nested
-from training.data.readers.source import Broken, Item, Source
-from training.data.readers.threads import Turn, threads
+from training.data.readers.source import BrokenRow, Item, Source
+from training.data.readers.turns import ThreadTurn, threads
 
 _KEYS = (re.compile(r'"reply[-_]to"\s*:'), re.compile(r'"(conversation_id|root)"\s*:'))
 
@@ -29,20 +29,20 @@ def _rows(source: Source) -> Iterator[tuple[str, object]]:
 
 
 def read(source: Source) -> Iterator[Item]:
-    turns: list[Turn] = []
+    turns: list[ThreadTurn] = []
     indexes: dict[str, int] = {}
-    answers: list[tuple[str, Turn, str]] = []
+    answers: list[tuple[str, ThreadTurn, str]] = []
     for place, row in _rows(source):
         if not (isinstance(row, dict) and "id" in row and isinstance(row.get("text"), str)):
-            yield Broken(source.file.name, place, 'it is not JSON with an "id" and a "text"')
+            yield BrokenRow(source.file.name, place, 'it is not JSON with an "id" and a "text"')
             continue
         indexes[str(row["id"])] = len(turns)
-        turns.append(Turn(str(row.get("speaker", row.get("user", ""))), row["text"], None))
+        turns.append(ThreadTurn(str(row.get("speaker", row.get("user", ""))), row["text"], None))
         if (parent := row.get("reply-to", row.get("reply_to"))) is not None:
             answers.append((place, turns[-1], str(parent)))
     for place, turn, parent in answers:
         turn.parent = indexes.get(parent)
         if turn.parent is None or turns[turn.parent] is turn:
             turn.parent = None
-            yield Broken(source.file.name, place, f"it answers {parent[:40]!r}, which is absent")
+            yield BrokenRow(source.file.name, place, f"it answers {parent[:40]!r}, which is absent")
     yield from threads(turns)

@@ -52,5 +52,5 @@ def read(lines: Source, conversations: Source) -> Iterator[Item]:
             yield conversations.broken(number, "it does not end in a list of lines")
 
 
-def tidy(text: str) -> str:
+def strip_markup(text: str) -> str:
     return html.unescape(_MARKUP.sub("", text))

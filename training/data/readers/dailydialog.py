@@ -8,7 +8,7 @@ from training.data.readers.source import Item, Source, mostly
 
 _END = "__eou__"
 _ENDING = re.compile(r"(?<=\w) ?[’'] ?(s|t|m|d|re|ve|ll|clock|am)\b", re.IGNORECASE)
-_MENDS = [
+_FIXES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r'" ?([^"]*?) ?"', r'"\1"'),
@@ -31,8 +31,8 @@ def read(source: Source) -> Iterator[Item]:
             yield source.broken(number, f"it has no {_END}")
 
 
-def tidy(text: str) -> str:
+def strip_markup(text: str) -> str:
     text = _ENDING.sub(lambda ending: "'" + ending[1].lower(), text)
-    for pattern, replacement in _MENDS:
+    for pattern, replacement in _FIXES:
         text = pattern.sub(replacement, text)
     return text

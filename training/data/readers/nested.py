@@ -6,18 +6,16 @@ from itertools import groupby
 from typing import Any
 
 from engine.errors import BackchatError
-from training.data.readers.records import TURN_LISTS, is_turn, record
-from training.data.readers.source import LONGEST_LINE, Broken, Item, Source
+from training.data.readers.source import LONGEST_LINE, Source
 
 Event = tuple[str, Any]
 """As ijson's: `start_map`, `end_map`, `start_array`, `end_array`, or else a key or a scalar."""
 Keys = tuple[str, ...]
 DEEPEST = 50
-_LABELS = {"categories", "tags"}
 
 
 @dataclass(slots=True)
-class _Open:
+class _Container:
     value: Any
     keys: Keys
     streamed: bool
@@ -65,7 +63,7 @@ def lists(
 def _items(
     source: Source, events: Iterable[Event], wanted: Callable[[Keys], bool]
 ) -> Iterator[tuple[tuple[int, Keys], Any]]:
-    stack, serial = [_Open([], (), False, False)], 0
+    stack, serial = [_Container([], (), False, False)], 0
     for kind, value in events:
         top = stack[-1]
         if kind in ("start_map", "start_array"):
@@ -75,7 +73,7 @@ def _items(
             keys = top.keys if inside or top.key is None else (*top.keys, top.key)
             streamed = kind == "start_array" and not inside and wanted(keys)
             serial += streamed
-            stack.append(_Open({} if kind == "start_map" else [], keys, streamed, inside))
+            stack.append(_Container({} if kind == "start_map" else [], keys, streamed, inside))
             continue
         if kind in ("end_map", "end_array"):
             value, top = stack.pop().value, stack[-1]
@@ -90,28 +88,3 @@ def _items(
             if top.inside_item:
                 top.value[top.key] = value
             top.key = None
-
-
-def dialogues(source: Source, events: Iterable[Event]) -> Iterator[Item]:
-    """The document is a list of dialogues, or holds such lists by name, or is one dialogue."""
-
-    def checked(value: object, place: str) -> Item:
-        try:
-            return record(value)
-        except ValueError as error:
-            return Broken(source.file.name, place, str(error))
-
-    for keys, values in lists(source, events, lambda k: len(k) < 2 and _LABELS.isdisjoint(k)):
-        name = "".join(keys)[:40] or "the list"
-        loose, whole = [], False
-        for number, value in enumerate(values, 1):
-            if is_turn(value):
-                loose.append((number, value))
-            else:
-                whole = True
-                yield checked(value, f"item {number} of {name}")
-        if whole:
-            for number, _ in loose:
-                yield Broken(source.file.name, f"item {number} of {name}", "it is a lone turn")
-        elif not keys or name in TURN_LISTS:
-            yield checked([value for _, value in loose], name)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from training.data.dialogues import Dialogue
-from training.data.readers.records import attributed, kind_of
 from training.data.readers.source import Item, Source
+from training.data.readers.turns import attributed, kind_of
 
 _LABELLED = re.compile(r"([^\W\d][\w .'-]{0,24}?) ?[:：](?!//)(.*)")
 

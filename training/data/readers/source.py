@@ -1,24 +1,61 @@
-"""One corpus file, on disk or inside a zip, and what a reader makes of it."""
+"""Finds the corpus files behind a path (a file, a folder or a zip), and reads their text."""
 
 import functools
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import cast
 
 from engine.errors import BackchatError
-from engine.text.files import COMPRESSIONS, File, encoding_of, open_text, reading
+from engine.text.files import COMPRESSIONS, File, encoding_of, open_bytes, open_text, reading
 from training.data.dialogues import Dialogue
-from training.data.readers.packing import check_unpacked_size
+
+MOST_UNPACKED = 200
+"""Times the packed size. Ordinary text unpacks to about five times."""
+_ALWAYS_ALLOWED_BYTES = 2**20
 
 BOM = "\ufeff"
 _HEAD = 2**16
 LONGEST_LINE = 2**24
 LONGEST_TURN = 2000
 
+_NOT_TEXT = {
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "save it as CSV"),
+    **dict.fromkeys([".doc", ".docx", ".rtf", ".pdf", ".epub"], "save it as plain text"),
+    **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it and name the folder"),
+    **dict.fromkeys([".html", ".htm", ".xml"], "export it as JSON or plain text"),
+    **dict.fromkeys([".parquet", ".arrow"], "convert it to JSON Lines"),
+}
+_IN_FOLDERS = {".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".conv", ".yml", ".yaml", ""}
+_IN_FOLDERS |= {".srt", ".ass", ".ssa", ".vtt", ".enc", ".dec", ".src", ".tgt", ".from", ".to"}
+_IN_FOLDERS |= {".post", ".response", ".source", ".target", ".question", ".answer", ".q", ".a"}
+_NOT_CORPORA = ("readme", "licen", "copying", "changelog", "meta.json")
+
+
+def _packed_size(file: File) -> int:
+    if isinstance(file, Path):
+        return file.stat().st_size
+    return file.root.getinfo(file.at).compress_size
+
+
+def _check_unpacked_size(file: File) -> None:
+    """Refuses a compression bomb. It unpacks the file, because a header can lie about the size."""
+    if not (isinstance(file, zipfile.Path) or file.suffix.lower() in COMPRESSIONS):
+        return
+    with open_bytes(file) as stream:
+        room = max(_ALWAYS_ALLOWED_BYTES, MOST_UNPACKED * _packed_size(file))
+        while block := stream.read(2**16):
+            if (room := room - len(block)) < 0:
+                raise BackchatError(
+                    f"{file} unpacks to over {MOST_UNPACKED} times its size, which no ordinary "
+                    "corpus does; if it is one, unpack it first"
+                )
+
 
 @dataclass(frozen=True)
-class Broken:
+class BrokenRow:
     """A row that could not be read."""
 
     file: str
@@ -33,7 +70,7 @@ class Skipped:
     what: str
 
 
-Item = Dialogue | Broken | Skipped
+Item = Dialogue | BrokenRow | Skipped
 
 
 class Source:
@@ -57,12 +94,12 @@ class Source:
 
     @functools.cached_property
     def encoding(self) -> str:
-        check_unpacked_size(self.file)  # here, because all reading starts here, and once
+        _check_unpacked_size(self.file)  # here, because all reading starts here, and once
         return self._given_encoding or encoding_of(self.file)
 
     @property
     def head(self) -> str:
-        """The start of the text, from which its format and habits are recognised."""
+        """The start of the text, from which its format and conventions are recognised."""
         return _head(self)
 
     @property
@@ -71,7 +108,7 @@ class Source:
         return [line for line in map(str.strip, self.head.split("\n")) if line]
 
     def blocks(self) -> Iterator[str]:
-        # A bad byte costs its turn, which is then counted, and not the whole file.
+        # With "replace", a bad byte drops only its turn, and not the whole file.
         with open_text(self.file, self.encoding, "replace") as text:
             yield text.read(_HEAD).lstrip(BOM)
             yield from iter(lambda: text.read(_HEAD), "")
@@ -100,8 +137,8 @@ class Source:
             files: list[File] = [file for file in self.folder.iterdir() if file.is_file()]
         return [Source(file, self._given_encoding) for file in sorted(files, key=str)]
 
-    def broken(self, line: int, problem: str) -> Broken:
-        return Broken(self.file.name, f"line {line}", problem)
+    def broken(self, line: int, problem: str) -> BrokenRow:
+        return BrokenRow(self.file.name, f"line {line}", problem)
 
 
 @functools.lru_cache(maxsize=4)  # a folder may hold thousands of files
@@ -113,9 +150,69 @@ def _head(source: Source) -> str:
 
 
 def extended(turn: str, more: str, space: str = " ") -> str:
-    """Of a turn that is too long to be learned, only the end is kept, or joining would crawl."""
+    """Appends to a turn. Only the end of an overlong one is kept, to avoid quadratic time."""
     return (turn + space + more)[-2 * LONGEST_TURN :]
 
 
 def mostly(flags: list[bool]) -> bool:
     return 2 * sum(flags) > len(flags)
+
+
+@dataclass(frozen=True)
+class PathContents:
+    """The corpus files that one path names."""
+
+    sources: list[Source]
+    is_folder: bool = False
+    ignored: tuple[str, ...] = ()
+
+
+def _walk(folder: File) -> Iterator[File]:
+    children: list[File] = list(folder.iterdir())
+    for child in sorted(children, key=str):
+        if child.name.startswith((".", "__MACOSX")):
+            continue
+        if child.is_file():
+            yield child
+        elif child.is_dir() and not (isinstance(child, Path) and child.is_symlink()):
+            yield from _walk(child)
+
+
+def _folder(folder: File, encoding: str | None) -> PathContents:
+    sources, ignored = [], []
+    for file in _walk(folder):
+        source = Source(file, encoding)
+        if source.suffix in _IN_FOLDERS and not source.name.startswith(_NOT_CORPORA):
+            sources.append(source)
+        else:
+            ignored.append(file.name)
+    if not sources:
+        raise BackchatError(f"{folder} holds no corpus files; name the files themselves")
+    return PathContents(sources, True, tuple(ignored))
+
+
+def _group(path: Path, encoding: str | None, archives: ExitStack) -> PathContents:
+    with reading(path):
+        path.stat()
+        if path.is_dir():
+            return _folder(path, encoding)
+        if not path.is_file():
+            raise BackchatError(f"{path} can be read only once; save it to a file first")
+        if path.suffix.lower() == ".zip":
+            return _folder(zipfile.Path(archives.enter_context(zipfile.ZipFile(path))), encoding)
+    source = Source(path, encoding)
+    if advice := _NOT_TEXT.get(source.suffix):
+        raise BackchatError(f"{path} is a {source.suffix} file, which is not read; {advice}")
+    return PathContents([source])
+
+
+@contextmanager
+def opened(paths: Sequence[Path], encoding: str | None) -> Iterator[list[PathContents]]:
+    try:
+        "".encode("utf-8" if encoding is None else encoding)
+    except (LookupError, ValueError):
+        raise BackchatError(
+            f"{encoding!r} is not an encoding; use a name such as utf-8, gbk or cp1252"
+        ) from None
+    with ExitStack() as archives:
+        yield [_group(path, encoding, archives) for path in paths]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from engine.errors import BackchatError
 from training.data.dialogues import Dialogue
-from training.data.readers.source import Broken, Item, Skipped, Source, extended
+from training.data.readers.source import BrokenRow, Item, Skipped, Source, extended
 
 PAUSE_SECONDS = 5
 LONGEST_CUE = 5000
@@ -54,7 +54,7 @@ def read(source: Source) -> Iterator[Item]:
     for cue in sorted(cues.get_text_events()):
         if _BAD_TIMES.search(cue.text):  # the library takes such a cue as text of the one before
             place = f"after {pysubs2.time.ms_to_str(cue.start)}"
-            yield Broken(source.file.name, place, "a cue's times cannot be read")
+            yield BrokenRow(source.file.name, place, "a cue's times cannot be read")
             turns.append("")
             continue
         if not (spoken := html.unescape(_NOT_SPOKEN.sub("", cue.plaintext)).strip()):

@@ -6,8 +6,8 @@ from engine.errors import BackchatError
 from engine.text.files import LineError
 from engine.text.tables import find_layout
 from training.data.dialogues import Dialogue
-from training.data.readers.records import kind_of
 from training.data.readers.source import Item, Source, mostly
+from training.data.readers.turns import kind_of
 
 
 def recognises(source: Source) -> bool:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from training.data.readers import nested
-from training.data.readers.chats import Message, conversations
-from training.data.readers.source import Broken, Item, Skipped, Source
+from training.data.readers.source import BrokenRow, Item, Skipped, Source
+from training.data.readers.turns import ExportedMessage, conversations
 
 _CHATS = {("messages",), ("chats", "list", "messages"), ("left_chats", "list", "messages")}
 _SIGN = re.compile(
@@ -24,7 +24,7 @@ def recognises(source: Source) -> bool:
     return bool(signed) and head.lstrip().startswith("{") and source.suffix != ".jsonl"
 
 
-def _message(row: Any, topics: set[int]) -> Message:
+def _message(row: Any, topics: set[int]) -> ExportedMessage:
     text = row.get("text", "")
     if not isinstance(text, str):
         text = "".join(part if isinstance(part, str) else part["text"] for part in text)
@@ -42,12 +42,12 @@ def _message(row: Any, topics: set[int]) -> Message:
     author = str(row.get("from") or row.get("from_id") or "Deleted account")
     # In a forum, a message that answers nobody points at the line that opened its topic.
     if answers in topics:
-        return Message(float(time), author, text, number, topic=answers)
-    return Message(float(time), author, text, number, answers)
+        return ExportedMessage(float(time), author, text, number, topic=answers)
+    return ExportedMessage(float(time), author, text, number, answers)
 
 
 def _chat(source: Source, place: str, rows: Iterable[Any]) -> Iterator[Item]:
-    messages: list[Message] = []
+    messages: list[ExportedMessage] = []
     topics: set[int] = set()
     for number, row in enumerate(rows, 1):
         try:
@@ -58,9 +58,11 @@ def _chat(source: Source, place: str, rows: Iterable[Any]) -> Iterator[Item]:
                 continue
             messages.append(_message(row, topics))
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-            yield Broken(source.file.name, f"message {number} of {place}", "it has no date or text")
+            yield BrokenRow(
+                source.file.name, f"message {number} of {place}", "it has no date or text"
+            )
             if messages:
-                messages.append(Message(messages[-1].time, "", ""))
+                messages.append(ExportedMessage(messages[-1].time, "", ""))
         else:
             if not messages[-1].text:
                 yield Skipped("media and forwarded messages")

@@ -1,4 +1,4 @@
-"""Weibo STC: parallel files whose posts carry topics, credits and stand-ins for links."""
+"""Weibo STC: parallel files whose posts carry topics, credits and placeholders for links."""
 
 import re
 
@@ -25,5 +25,5 @@ def recognises(source: Source) -> bool:
     )
 
 
-def tidy(text: str) -> str:
+def strip_markup(text: str) -> str:
     return _CLUTTER.sub(" ", text).lstrip(" ，。：")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
 
-from training.data.readers.chats import Message, conversations
 from training.data.readers.source import Item, Skipped, Source
+from training.data.readers.turns import ExportedMessage, conversations
 
-_HALF = r"[ap]\.?\s?m\.?|上午|下午|凌晨|清晨|早上|中午|傍晚|晚上"
+_AM_PM = r"[ap]\.?\s?m\.?|上午|下午|凌晨|清晨|早上|中午|傍晚|晚上"
 _STAMP = re.compile(
-    rf"[\u200e\u200f]?\[?(\d{{1,4}})[./-](\d\d?)[./-](\d{{1,4}})\.?,?\s(?:({_HALF})\s?)?"
-    rf"(\d\d?)[:.](\d\d)(?:[:.](\d\d))?(?:\s?({_HALF}))?(?:\]\s?|\s[-–]\s)",
+    rf"[\u200e\u200f]?\[?(\d{{1,4}})[./-](\d\d?)[./-](\d{{1,4}})\.?,?\s(?:({_AM_PM})\s?)?"
+    rf"(\d\d?)[:.](\d\d)(?:[:.](\d\d))?(?:\s?({_AM_PM}))?(?:\]\s?|\s[-–]\s)",
     re.IGNORECASE,
 )
 _AFTERNOON = ("p", "下午", "中午", "傍晚", "晚上")
@@ -31,7 +31,7 @@ _Day = tuple[int, ...]
 
 
 @dataclass(slots=True)
-class _Entry:
+class _StampedLines:
     line: int
     day: _Day
     seconds: int
@@ -42,13 +42,13 @@ def recognises(source: Source) -> bool:
     return any(map(_STAMP.match, source.first_lines[:3]))
 
 
-def _entry(number: int, stamp: re.Match[str]) -> _Entry:
+def _entry(number: int, stamp: re.Match[str]) -> _StampedLines:
     *day, before, hours, minutes, seconds, after = stamp.groups()
     hour = int(hours)
-    if half := before or after:
-        hour = hour % 12 + 12 * half.lower().startswith(_AFTERNOON)
+    if am_pm := before or after:
+        hour = hour % 12 + 12 * am_pm.lower().startswith(_AFTERNOON)
     clock = 3600 * hour + 60 * int(minutes) + int(seconds or 0)
-    return _Entry(number, tuple(map(int, day)), clock, [stamp.string[stamp.end() :]])
+    return _StampedLines(number, tuple(map(int, day)), clock, [stamp.string[stamp.end() :]])
 
 
 def _calendar(days: list[_Day], order: tuple[int, int, int]) -> dict[_Day, int]:
@@ -68,15 +68,15 @@ def _best_calendar(days: list[_Day]) -> dict[_Day, int]:
     Only gaps matter here, so a wrong choice between two that fit changes next to nothing.
     """
 
-    def misfit(calendar: dict[_Day, int]) -> tuple[int, int, int]:
+    def badness(calendar: dict[_Day, int]) -> tuple[int, int, int]:
         steps = [later - earlier for earlier, later in pairwise(calendar.values())]
         return -len(calendar), sum(step < 0 for step in steps), sum(map(abs, steps))
 
-    return min((_calendar(days, order) for order in _ORDERS), key=misfit)
+    return min((_calendar(days, order) for order in _ORDERS), key=badness)
 
 
 def read(source: Source) -> Iterator[Item]:
-    entries: list[_Entry] = []
+    entries: list[_StampedLines] = []
     for number, line in source.lines():
         if stamp := _STAMP.match(line.lstrip()):
             entries.append(_entry(number, stamp))
@@ -85,12 +85,12 @@ def read(source: Source) -> Iterator[Item]:
         elif line.strip():
             yield source.broken(number, "it does not start with a date and a time")
     calendar = _best_calendar(list(dict.fromkeys(entry.day for entry in entries)))
-    messages: list[Message] = []
+    messages: list[ExportedMessage] = []
     for entry in entries:
         if entry.day not in calendar:
             yield source.broken(entry.line, "its date does not exist")
             if messages:
-                messages.append(Message(messages[-1].time, "", ""))
+                messages.append(ExportedMessage(messages[-1].time, "", ""))
         elif said := _SAID.match(entry.lines[0]):
             text = " ".join([said[2], *entry.lines[1:]])
             if _MEDIA.match(_EDITED.sub("", said[2]).strip()):
@@ -98,7 +98,7 @@ def read(source: Source) -> Iterator[Item]:
                 text = ""
             time = 86400 * calendar[entry.day] + entry.seconds
             author = " ".join(said[1].strip("~\u200e\u202a\u202c ").split())
-            messages.append(Message(time, author, _EDITED.sub("", text).strip()))
+            messages.append(ExportedMessage(time, author, _EDITED.sub("", text).strip()))
         else:
             yield Skipped("service lines")
     yield from conversations(messages)

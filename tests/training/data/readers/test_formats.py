@@ -9,7 +9,7 @@ import pytest
 from engine.errors import BackchatError
 from engine.text import files
 from tests.support.corpora import dumps, pairs, read, turns, write
-from training.data.readers import prose
+from training.data.readers.novel import prose
 
 
 def cornell(*rows):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from engine.errors import BackchatError
 from tests.support.corpora import dumps, read, turns, write
-from tests.training.data.test_reader_exports import CHAT
-from tests.training.data.test_readers import ENGLISH, SAMPLES
+from tests.training.data.readers.test_formats import ENGLISH, SAMPLES
+from tests.training.data.readers.test_telegram_whatsapp import CHAT
 from training.data.readers.formats import BY_NAME
 
 FILES = [

@@ -7,7 +7,7 @@ import pytest
 
 from engine.errors import BackchatError
 from tests.support import toy
-from training.data import spread
+from training.data import chunks
 from training.data.dialogues import Dialogue
 from training.runs import planning
 from training.runs.run import Run
@@ -15,18 +15,18 @@ from training.runs.run import Run
 
 @pytest.fixture(autouse=True)
 def at_once(monkeypatch):
-    monkeypatch.setattr(spread, "_ALONE_SECONDS", 0)
-    monkeypatch.setattr(spread, "_CHUNK", 7)
+    monkeypatch.setattr(chunks, "_SERIAL_SECONDS", 0)
+    monkeypatch.setattr(chunks, "_CHUNK", 7)
 
 
 @pytest.mark.parametrize("tokenizer", ["subword", "word"])
 def test_several_processes_tokenise_as_one_does(home, monkeypatch, capsys, tokenizer):
     dialogues = [*toy.dialogues("Ahoy", 100), Dialogue.of(["Say it", "Oh shit"])]
     recipe, found = {**toy.RECIPE, "text": {"tokenizer": tokenizer}}, []
-    monkeypatch.setattr("training.runs.pipeline._fit", lambda *_: None)
+    monkeypatch.setattr("training.runs.pipeline._fit_and_publish", lambda *_: None)
     for cores, chunk in ((1, 1000), (2, 7)):
         monkeypatch.setattr(planning.torch, "get_num_threads", lambda cores=cores: cores)
-        monkeypatch.setattr(spread, "_CHUNK", chunk)
+        monkeypatch.setattr(chunks, "_CHUNK", chunk)
         toy.train(home, f"on{cores}", dialogues, recipe)
         run = Run(home, f"on{cores}")
         files = sorted(set(run.state.iterdir()) - {run.state / "save.pt"})
@@ -37,7 +37,7 @@ def test_several_processes_tokenise_as_one_does(home, monkeypatch, capsys, token
 
 def test_results_keep_their_order_and_little_is_read_ahead():
     numbers = iter(range(700))
-    sums = spread.spread(sum, numbers, 2)
+    sums = chunks.map_chunks(sum, numbers, 2)
     assert next(sums) == sum(range(7))
     assert numbers.__length_hint__() > 600
     assert list(sums) == [sum(range(n, n + 7)) for n in range(7, 700, 7)]
@@ -45,13 +45,15 @@ def test_results_keep_their_order_and_little_is_read_ahead():
 
 def test_a_process_that_dies_gives_one_line():
     with pytest.raises(BackchatError, match="died"):
-        list(spread.spread(partial(max, key=os._exit), [1, 1], 2))
+        list(chunks.map_chunks(partial(max, key=os._exit), [1, 1], 2))
 
 
 def test_no_process_outlives_a_parent_that_is_killed():
     script = (
-        "import itertools, time; from training.data import spread; spread._ALONE_SECONDS = 0\n"
-        "for _ in spread.spread(sum, itertools.count(), 2): print(flush=True); time.sleep(99)"
+        "import itertools, time; from training.data import chunks\n"
+        "chunks._SERIAL_SECONDS = 0\n"
+        "for _ in chunks.map_chunks(sum, itertools.count(), 2):\n"
+        "    print(flush=True); time.sleep(99)"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:

@@ -1,1 +1,0 @@
-"""From corpus files in any format to a prepared folder."""

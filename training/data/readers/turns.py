@@ -1,0 +1,126 @@
+"""Builds dialogues from messages: by their speakers, their reply links or their times."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from engine.text.tables import column_kind
+from training.data.dialogues import Dialogue
+from training.data.readers.source import Item, extended
+
+_MORE_KINDS = {
+    **dict.fromkeys(["user", "human", "instruction", "context", "post", "src"], "question"),
+    **dict.fromkeys(["assistant", "gpt", "chatgpt", "bot", "model"], "answer"),
+    **dict.fromkeys(["completion", "target", "tgt"], "answer"),
+}
+_INSTRUCTIONS = {"system", "developer"}
+_TOOLS = {"tool", "function", "function_call", "observation"}
+
+_CONTEXT_TURNS = 4
+
+SILENCE_SECONDS = 3600
+
+
+@functools.lru_cache(maxsize=1024)
+def kind_of(title: str) -> str | None:
+    """Whether a key, a column or a role means "question" or "answer"."""
+    return column_kind(title) or _MORE_KINDS.get(title.strip().casefold())
+
+
+def attributed(messages: Iterable[tuple[str, str]]) -> Dialogue:
+    """From speakers and texts. Between a user and an assistant, only the assistant is learned."""
+    speakers: list[str] = []
+    turns: list[str] = []
+    for speaker, text in messages:
+        if speaker.casefold() in _INSTRUCTIONS | _TOOLS:
+            continue
+        if speaker and speakers[-1:] == [speaker]:
+            turns[-1] = extended(turns[-1], text)
+        else:
+            speakers.append(speaker)
+            turns.append(text)
+    kinds = [kind_of(speaker) for speaker in speakers]
+    has_roles = "question" in kinds and "answer" in kinds
+    learn = tuple(i for i in range(1, len(turns)) if not has_roles or kinds[i] == "answer")
+    return Dialogue(tuple(turns), learn, tuple(speakers) if any(speakers) else ())
+
+
+@dataclass(slots=True)
+class ThreadTurn:
+    speaker: str
+    text: str
+    parent: int | None
+    """The index of the turn that this one answers."""
+
+
+def threads(turns: Sequence[ThreadTurn]) -> Iterator[Dialogue]:
+    """A turn's first answer continues its dialogue; later ones branch off, with it as context."""
+    first_answer: dict[int, int] = {}
+    for index, turn in enumerate(turns):
+        if turn.parent is not None:
+            first_answer.setdefault(turn.parent, index)
+    for index, turn in enumerate(turns):
+        if turn.parent is not None and first_answer[turn.parent] == index:
+            continue
+        chain = [index]
+        while len(chain) <= _CONTEXT_TURNS and (parent := turns[chain[0]].parent) is not None:
+            chain.insert(0, parent)
+        first_reply = max(1, len(chain) - 1)
+        while chain[-1] in first_answer:
+            chain.append(first_answer[chain[-1]])
+        yield Dialogue(
+            tuple(turns[i].text for i in chain),
+            tuple(range(first_reply, len(chain))),
+            tuple(turns[i].speaker for i in chain),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ExportedMessage:
+    time: float
+    author: str
+    text: str
+    """Empty for media, which keeps its place so that its neighbours are not taken for a pair."""
+    id: int | None = None
+    answers: int | None = None
+    topic: int | None = None
+
+
+def _dialogue_gap(messages: Sequence[ExportedMessage]) -> float:
+    """The pause that ends a dialogue: an hour, or more in a chat whose pace is slower."""
+    gaps = sorted(abs(later.time - earlier.time) for earlier, later in pairwise(messages))
+    return max(SILENCE_SECONDS, 2 * gaps[len(gaps) // 10] if gaps else 0)
+
+
+def conversations(messages: Sequence[ExportedMessage]) -> Iterator[Item]:
+    silence = _dialogue_gap(messages)
+    turns: list[ThreadTurn] = []
+    place_of: dict[int, tuple[int, int | None]] = {}  # by message id: its turn and its topic
+    latest: dict[int | None, tuple[int, float]] = {}  # by topic: its last turn, and when
+    for message in messages:
+        target, topic = None, message.topic
+        if message.answers is not None:
+            target, topic = place_of.get(message.answers, (None, topic))
+        last, then = latest.get(topic, (None, 0))
+        gap = abs(message.time - then)
+        parent = last if message.answers is None and gap <= silence else target
+        if (
+            last is not None
+            and turns[last].speaker == message.author
+            and gap <= SILENCE_SECONDS
+            and (
+                message.answers is None
+                or (target is not None and target in (last, turns[last].parent))
+            )
+        ):
+            turns[last].text = extended(turns[last].text, message.text).strip()
+        else:
+            if parent is not None and turns[parent].speaker == message.author:
+                parent = None
+            last = len(turns)
+            turns.append(ThreadTurn(message.author, message.text, parent))
+        latest[topic] = last, message.time
+        if message.id is not None:
+            place_of[message.id] = last, topic
+    return threads(turns)
