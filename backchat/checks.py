@@ -12,7 +12,7 @@ from bots.settings import BotSettings
 from engine.errors import BackchatError
 from engine.monitoring.logs import redact
 from engine.queue.store import open_store
-from engine.queue.switch import ModelRef, Switchboard
+from engine.queue.switch import ModelRef, ModelSelector
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 
@@ -48,8 +48,8 @@ async def _checkpoints(settings: Settings) -> Diagnosis:
 
     try:
         async with open_store(settings) as store:
-            switchboard = Switchboard(store)
-            models = [await switchboard.default(), *(await switchboard.pins()).values()]
+            selector = ModelSelector(store)
+            models = [await selector.default(), *(await selector.pins()).values()]
     except BackchatError:  # which the store's own check reports
         models = [ModelRef()]
     cache = ModelCache(settings)
@@ -69,7 +69,7 @@ async def _answers(settings: Settings) -> Diagnosis:
 
 async def _workers_elsewhere(settings: Settings) -> Diagnosis:
     async with open_store(settings) as store:
-        workers = await Switchboard(store).workers()
+        workers = await ModelSelector(store).workers()
     if not workers:
         return Diagnosis("warn", "This host has no torch; start `backchat worker` on one that has")
     return Diagnosis("ok", f"Running elsewhere, on {', '.join(w.device for w in workers)}")

@@ -13,7 +13,7 @@ from engine.lifecycle import race, stop_signal, together
 from engine.monitoring.monitor import Monitor
 from engine.queue.store import open_store
 from engine.queue.store.base import Store
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 
 log = logging.getLogger("backchat")
 
@@ -53,8 +53,8 @@ def run_process(
                 if not platforms:
                     log.info("The worker is ready on %s", worker.models.device)
             gc.freeze()  # a full collection of torch's objects would stall every chat
-            switchboard = Switchboard(store, terminal=terminal)
-            parts += [serve(p, store, switchboard, settings, stop) for p in platforms.values()]
+            selector = ModelSelector(store, terminal=terminal)
+            parts += [serve(p, store, selector, settings, stop) for p in platforms.values()]
             await together(stop, *parts)
 
     asyncio.run(run_parts())

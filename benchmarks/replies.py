@@ -18,7 +18,7 @@ from engine.checkpoints.catalog import STARTER
 from engine.queue.messages import ChatKey, Message
 from engine.queue.store import open_store
 from engine.queue.store.base import Store
-from engine.queue.switch import ModelRef, Switchboard
+from engine.queue.switch import ModelRef, ModelSelector
 from engine.replies.responder import Request
 from engine.settings import Settings
 from engine.worker.loop import Worker
@@ -91,7 +91,7 @@ async def _measure(rig: Rig, dialogues: list[Dialogue], messages: int | None) ->
         catalog = worker.models.catalog
         shutil.copytree(catalog.folder(STARTER), catalog.folder("other"))
         started, first = time.perf_counter(), len(talkers.heard) - 1
-        await Switchboard(store).set_default("other")
+        await ModelSelector(store).set_default("other")
         took = time.perf_counter() - started
         await talkers.rate(batch)
         gap = max(b - a for a, b in itertools.pairwise(talkers.heard[first:]))

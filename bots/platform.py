@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from engine.monitoring.state import State
+from engine.lifecycle import PartState
 from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
 
@@ -101,13 +101,13 @@ class Health:
         self.problems: dict[str, str] = {}
         """The parts that are down now, such as the poll or a shard, and why."""
         self.last_failure: Failure | None = None
-        self.stage: State = "starting"
+        self.stage: PartState = "starting"
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
-    def state(self) -> State:
+    def state(self) -> PartState:
         # A proxy may route only to a ready process, so an unreached webhook must count as ready.
         is_down = self.problems.keys() - {"webhook"}
         return "disconnected" if self.stage == "serving" and is_down else self.stage

@@ -15,7 +15,7 @@ from bots.state.bot import Bot
 from bots.state.lease import Lease
 from engine.lifecycle import race
 from engine.queue.store.base import ACCOUNTS, Store, Superseded
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 
 DRAIN_SECONDS = 5.0
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ async def _drained(bot: Bot) -> None:
     """Return when every reply has gone out, and no worker is about to add one."""
     while True:
         # Asked first, because a worker that is leaving commits before its heartbeat ends.
-        workers = await bot.switchboard.workers()
+        workers = await bot.selector.workers()
         waiting, unsent = await bot.store.depth(bot.account)
         if not unsent and not (waiting and workers):
             return
@@ -55,7 +55,7 @@ async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None
 async def serve(
     platform: Platform,
     store: Store,
-    switchboard: Switchboard,
+    selector: ModelSelector,
     settings: BotSettings,
     stop: asyncio.Event,
 ) -> None:
@@ -69,7 +69,7 @@ async def serve(
 
         await race(log_in(), stop.wait())  # a login waits for as long as the network is away
         for account in accounts:
-            bot = Bot(platform, account, store, switchboard, settings)
+            bot = Bot(platform, account, store, selector, settings)
             lease = Lease(store, account, settings.takeover_seconds)
             connection.push_async_callback(lease.release)
             while not stop.is_set():

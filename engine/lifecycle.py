@@ -3,11 +3,14 @@
 import asyncio
 import signal
 from collections.abc import Coroutine, Sequence
-from typing import Any
+from typing import Any, Literal
+
+PartState = Literal["starting", "standby", "serving", "disconnected", "stopping", "stuck"]
+"""Of a bot or a worker. A process is healthy while none is stuck, and ready while all serve."""
 
 
 async def _end(tasks: Sequence[asyncio.Task[object]]) -> list[BaseException | None]:
-    """Cancel them and return their errors. To leave early, even if cancelled, would orphan some."""
+    """Cancel them and return their errors. It waits for all, even if it is cancelled itself."""
     interruptions: list[BaseException] = []
     # Repeated, because a library's own time-out can swallow a cancellation that it meets.
     while running := [task for task in tasks if task.cancel()]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.options import AsJson, default_model, start, with_switchboard
+from backchat.cli.options import AsJson, default_model, start, with_selector
 from bots.registry import platforms
 from engine.errors import BackchatError
 
@@ -63,7 +63,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
 @models.command()
 def use(name: Name) -> None:
     """Make a checkpoint the default, once every running worker has loaded it."""
-    with_switchboard(start(), lambda switchboard: switchboard.set_default(name))
+    with_selector(start(), lambda selector: selector.set_default(name))
     typer.echo(f"The default is now {name}.")
 
 
@@ -77,7 +77,7 @@ def allow(name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows
         raise BackchatError(
             f"Name the chat as /id shows it there, like {first.name}:{first.example_room}"
         )
-    with_switchboard(settings, lambda switchboard: switchboard.allow(name, sha256, chat))
+    with_selector(settings, lambda selector: selector.allow(name, sha256, chat))
     typer.echo(f"An admin can now send /model {name} in {chat}.")
 
 
@@ -101,7 +101,7 @@ def remove(name: Name) -> None:
 
     settings = start()
     catalog, run = _catalog(settings), run_folder(settings.home, name)
-    with_switchboard(settings, lambda switchboard: switchboard.check_unused(name))
+    with_selector(settings, lambda selector: selector.check_unused(name))
     if catalog.folder(name).exists() or not run.exists():
         catalog.remove(name)
     with hold(settings.home, name):

@@ -12,7 +12,7 @@ from engine.errors import BackchatError
 if TYPE_CHECKING:
     from bots.settings import BotSettings
     from engine.model.config import DecodeOptions, Method
-    from engine.queue.switch import Finding, Switchboard
+    from engine.queue.switch import ModelSelector, ProbeResult
     from engine.settings import Settings
 
 T = TypeVar("T")
@@ -55,23 +55,23 @@ def limit_thread_spinning() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
-def with_switchboard(settings: "Settings", call: Callable[["Switchboard"], Awaitable[T]]) -> T:
+def with_selector(settings: "Settings", call: Callable[["ModelSelector"], Awaitable[T]]) -> T:
     import asyncio
 
     from engine.queue.store import open_store
-    from engine.queue.switch import Switchboard
+    from engine.queue.switch import ModelSelector
 
-    async def probe_locally(name: str) -> "Finding":
+    async def probe_locally(name: str) -> "ProbeResult":
         from engine.worker.model_cache import ModelCache
 
         return await ModelCache(settings).probe(name)
 
     async def run() -> T:
         async with open_store(settings) as store:
-            return await call(Switchboard(store, probe_locally))
+            return await call(ModelSelector(store, probe_locally))
 
     return asyncio.run(run())
 
 
 def default_model(settings: "Settings") -> str:
-    return with_switchboard(settings, lambda switchboard: switchboard.default()).name
+    return with_selector(settings, lambda selector: selector.default()).name

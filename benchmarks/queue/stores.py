@@ -14,7 +14,7 @@ from bots.service import serve
 from engine.queue import policy
 from engine.queue.messages import ChatKey, Message, Reply
 from engine.queue.store import open_store
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 
 _BOT, _FIRST_ID = "7000000000", 5_000_000_000  # as long as Telegram's
 
@@ -56,7 +56,7 @@ async def _running(rig: Rig, kind: str) -> AsyncIterator[Crowd]:
             from benchmarks.queue.echo import started_worker
 
             parts.create_task((await started_worker(store, settings)).run(stop))
-        parts.create_task(serve(platform, store, Switchboard(store), settings, stop))
+        parts.create_task(serve(platform, store, ModelSelector(store), settings, stop))
         yield platform.crowd
         stop.set()
 

@@ -47,11 +47,11 @@ def _training(call: CommandCall, workers: list[Heartbeat]) -> list[str]:
 
 
 async def status(call: CommandCall) -> Response:
-    store, switchboard = call.bot.store, call.bot.switchboard
-    workers, counts = await switchboard.workers(), await store.counts()
+    store, selector = call.bot.store, call.bot.selector
+    workers, counts = await selector.workers(), await store.counts()
     devices = _tally([worker.device for worker in workers])
-    pins = _tally([model.name for model in (await switchboard.pins()).values()])
-    default = (await switchboard.default()).name
+    pins = _tally([model.name for model in (await selector.pins()).values()])
+    default = (await selector.default()).name
     totals = {name: counts.get(name, 0) for name in ("received", *get_args(Outcome))}
     lines = [
         _connection(call),

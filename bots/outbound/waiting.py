@@ -27,7 +27,7 @@ class WaitingNotifier:
             await asyncio.sleep(_TICK_SECONDS)
             if not (slow := await self._waiting(_TYPING_CHATS, SLOW_SECONDS)):
                 self._notified.clear()
-            if await self._bot.switchboard.workers():
+            if await self._bot.selector.workers():
                 await self._show_typing(slow)
             else:
                 await self._report_no_worker()

@@ -10,7 +10,7 @@ from bots.settings import BotSettings, MemoryScope, Trigger
 from bots.state.access import BLOCKED, FORMER_NAMES
 from engine.queue.messages import Record
 from engine.queue.store.base import Store
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 
 _PREFERENCES = "preferences"
 LanguageChoice = Literal["auto", "en", "zh"]
@@ -31,8 +31,8 @@ class Preferences(Record):
 class Rooms:
     """Stores each /settings choice by itself, so that the others follow the operator's settings."""
 
-    def __init__(self, store: Store, switchboard: Switchboard, settings: BotSettings) -> None:
-        self._store, self._switchboard = store, switchboard
+    def __init__(self, store: Store, selector: ModelSelector, settings: BotSettings) -> None:
+        self._store, self._selector = store, selector
         self._defaults = Preferences(trigger=settings.trigger, memory=settings.memory)
 
     async def preferences(self, rooms: Sequence[str]) -> dict[str, Preferences]:
@@ -59,7 +59,7 @@ class Rooms:
         await self._store.rename(BLOCKED, old, new)
         for name in CHOICES:
             await self._store.rename(_PREFERENCES, f"{old} {name}", f"{new} {name}")
-        await self._switchboard.move(old, new)
+        await self._selector.move(old, new)
         await self._store.move(old, new)
         log.info("%s is now %s", old, new)
 
@@ -68,7 +68,7 @@ class Rooms:
         await self._store.clear(scope)
         for name in CHOICES:
             await self._store.put(_PREFERENCES, f"{scope} {name}", None)
-        await self._switchboard.pin(scope, None)
+        await self._selector.pin(scope, None)
         log.debug("Erased %s, which the bot has lost", scope)
 
 
@@ -78,11 +78,11 @@ class Bot:
         platform: Platform,
         account: str,
         store: Store,
-        switchboard: Switchboard,
+        selector: ModelSelector,
         settings: BotSettings,
     ) -> None:
         self.platform, self.account = platform, account
-        self.store, self.switchboard, self.settings = store, switchboard, settings
-        self.rooms = Rooms(store, switchboard, settings)
+        self.store, self.selector, self.settings = store, selector, settings
+        self.rooms = Rooms(store, selector, settings)
         self.latencies: deque[float] = deque(maxlen=500)
         """Seconds from message to delivered answer, for the latest answers."""

@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from engine.queue.messages import Envelope, Outcome
 from engine.queue.store.base import ACCOUNTS, Store
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 1.5, 2.5, 5, 10, 30, 60, 300, 3600)
@@ -74,8 +74,8 @@ async def _outcomes(store: Store) -> list[Metric]:
     ]
 
 
-async def _models(switchboard: Switchboard) -> list[Metric]:
-    default, workers = await switchboard.default(), await switchboard.workers()
+async def _models(selector: ModelSelector) -> list[Metric]:
+    default, workers = await selector.default(), await selector.workers()
     shares = {run.name: run.share for worker in workers for run in worker.training}
     return [
         _gauge("default_model", "The default checkpoint", "model", {default.name: 1}),
@@ -86,4 +86,4 @@ async def _models(switchboard: Switchboard) -> list[Metric]:
 
 async def store_metrics(store: Store) -> list[Metric]:
     """These are the same in every process."""
-    return [*await _queues(store), *await _outcomes(store), *await _models(Switchboard(store))]
+    return [*await _queues(store), *await _outcomes(store), *await _models(ModelSelector(store))]

@@ -13,9 +13,9 @@ from typing import TypeVar, get_args
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from engine.lifecycle import PartState
 from engine.monitoring.metrics import store_metrics
 from engine.monitoring.server import Page, listening
-from engine.monitoring.state import State
 from engine.queue.store.base import Store
 from engine.settings import Settings
 
@@ -25,7 +25,7 @@ _TICK_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
-def _status_page(good: bool, states: dict[str, State]) -> Page:
+def _status_page(good: bool, states: dict[str, PartState]) -> Page:
     return Page(200 if good else 503, "application/json", json.dumps(states).encode() + b"\n")
 
 
@@ -39,7 +39,7 @@ def _ping_watchdog() -> None:
 
 class Monitor:
     def __init__(self, store: Store, settings: Settings, stop: asyncio.Event) -> None:
-        self.parts: dict[str, Callable[[], State]] = {}
+        self.parts: dict[str, Callable[[], PartState]] = {}
         self._store, self._settings, self._stop = store, settings, stop
         self._loop, self._last_tick = asyncio.get_running_loop(), time.monotonic()
 
@@ -71,8 +71,8 @@ class Monitor:
                     await asyncio.sleep(_TICK_SECONDS)
         log.info("/healthz, /readyz and /metrics are at %s", address)
 
-    def _states(self) -> dict[str, State]:
-        own: State = "stopping" if self._stop.is_set() else "serving"
+    def _states(self) -> dict[str, PartState]:
+        own: PartState = "stopping" if self._stop.is_set() else "serving"
         if time.monotonic() - self._last_tick > self._settings.stuck_seconds:
             own = "stuck"
         return {"process": own} | {name: state() for name, state in self.parts.items()}
@@ -90,7 +90,7 @@ class Monitor:
             answer.cancel()
             return None
 
-    def _states_with_store(self, answer: object) -> dict[str, State]:
+    def _states_with_store(self, answer: object) -> dict[str, PartState]:
         return self._states() | {"store": "disconnected" if answer is None else "serving"}
 
     def _health(self) -> Page:
@@ -109,6 +109,6 @@ class Monitor:
         shared = self._query_store(store_metrics)
         states = GaugeMetricFamily("backchat_state", "Each part's state", labels=["part", "state"])
         for part, current in self._states_with_store(shared).items():
-            for state in get_args(State):
+            for state in get_args(PartState):
                 states.add_metric([part, state], state == current)
         return [states, *(shared or ())]

@@ -155,7 +155,7 @@ def read_history(lines: str) -> list[Exchange]:
 
 
 @dataclass(frozen=True)
-class Job:
+class ChatJob:
     """A claimed ticket: the right to answer one chat's waiting messages."""
 
     ticket: str

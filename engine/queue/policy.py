@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from itertools import chain, takewhile
 from operator import attrgetter
 
-from engine.queue.messages import Commit, Exchange, Job, Message, Notice, Outcome
+from engine.queue.messages import ChatJob, Commit, Exchange, Message, Notice, Outcome
 
-CAUTIOUS_ATTEMPT, LAST_ATTEMPT = 3, 8
+SOLO_ATTEMPT, LAST_ATTEMPT = 3, 8
 """A job whose workers keep dying may be the cause: it is first answered alone, then given up."""
 _FRAGMENT_CHARACTERS = 40
 _FULL_STOPS = tuple(".?!。？！")
 _LONGEST_BURST = 4  # times the pause, so that someone who keeps typing is still answered
 
 
-def burst(job: Job) -> list[Message]:
+def burst(job: ChatJob) -> list[Message]:
     """The oldest waiting messages of one person, which get one answer together."""
     first = job.messages[0]
     if first.retry or len(job.messages) == 1:
@@ -21,7 +21,7 @@ def burst(job: Job) -> list[Message]:
     return list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
 
 
-def patience(job: Job, now: float, pause: float) -> float:
+def burst_wait(job: ChatJob, now: float, pause: float) -> float:
     """How long to wait for more, if the last message looks unfinished."""
     first, last = job.messages[0], job.messages[-1]
     finished = (
@@ -33,7 +33,7 @@ def patience(job: Job, now: float, pause: float) -> float:
     return left if 0 < left <= 2 * pause else 0  # any more, and the bot's clock is ahead of ours
 
 
-def remembered(job: Job, since: float, silence: float) -> list[Exchange]:
+def recent_history(job: ChatJob, since: float, silence: float) -> list[Exchange]:
     """The history after `since` and after the last long silence."""
     kept: list[Exchange] = []
     following = job.messages[0].at
@@ -45,7 +45,7 @@ def remembered(job: Job, since: float, silence: float) -> list[Exchange]:
     return kept[::-1]
 
 
-def retried(job: Job) -> Exchange | None:
+def retried(job: ChatJob) -> Exchange | None:
     """The exchange that the job is to replace."""
     first = job.messages[0]
     if not first.retry:
@@ -53,13 +53,13 @@ def retried(job: Job) -> Exchange | None:
     return next((e for e in reversed(job.history) if e.author == first.author), None)
 
 
-def question(job: Job) -> list[str]:
+def question(job: ChatJob) -> list[str]:
     """The texts that are to be answered."""
     old = retried(job)
     return [old.said] if old else [message.text for message in burst(job)]
 
 
-def turns(job: Job) -> list[str]:
+def turns(job: ChatJob) -> list[str]:
     """The history, then the question as one turn."""
     old = retried(job)
     history = job.history[: job.history.index(old)] if old else job.history
@@ -69,7 +69,7 @@ def turns(job: Job) -> list[str]:
     ]
 
 
-def answered(job: Job, text: str, now: float) -> Commit:
+def answered(job: ChatJob, text: str, now: float) -> Commit:
     messages, old = burst(job), retried(job)
     if old and old.reply == text:  # the answer book has only one answer
         return _notice_only(job, "no_other_answer", now)
@@ -78,11 +78,11 @@ def answered(job: Job, text: str, now: float) -> Commit:
     return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
 
 
-def failed(job: Job, now: float) -> Commit:
+def failed(job: ChatJob, now: float) -> Commit:
     return _unanswered(job, burst(job), "failed", "undeliverable", now)
 
 
-def given_up(job: Job, now: float, deadline_seconds: float) -> Commit | None:
+def given_up(job: ChatJob, now: float, deadline_seconds: float) -> Commit | None:
     """The commit of a job that the model is not to see."""
     if stale := list(takewhile(lambda m: now - m.at > deadline_seconds, job.messages)):
         return _unanswered(job, stale, "expired", "expired", now)
@@ -91,12 +91,12 @@ def given_up(job: Job, now: float, deadline_seconds: float) -> Commit | None:
     return failed(job, now) if job.attempt > LAST_ATTEMPT else None
 
 
-def _notice_only(job: Job, notice: Notice, now: float) -> Commit:
+def _notice_only(job: ChatJob, notice: Notice, now: float) -> Commit:
     return Commit(job.ticket, 1, job.messages[0].reply("", now, 1, notice))
 
 
 def _unanswered(
-    job: Job, messages: Sequence[Message], notice: Notice, outcome: Outcome, now: float
+    job: ChatJob, messages: Sequence[Message], notice: Notice, outcome: Outcome, now: float
 ) -> Commit:
     reply = messages[-1].reply("", now, notice=notice)
     return Commit(job.ticket, len(messages), reply, outcome=outcome)

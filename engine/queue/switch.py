@@ -15,7 +15,7 @@ from engine.errors import CheckpointError
 from engine.queue.messages import ChatKey, Record
 from engine.queue.store.base import Store
 
-WORKERS, PROBES, FINDINGS = "workers", "probes", "findings"
+WORKERS, PROBES, PROBE_RESULTS = "workers", "probes", "findings"
 _POINTER, _PINS, _ALLOWED = "pointer", "pins", "allowed"
 PROBE_SECONDS = 60.0
 _POLL_SECONDS = 0.05
@@ -35,7 +35,7 @@ class Heartbeat(Record):
     training: tuple[RunStatus, ...] = ()
 
 
-class Finding(Record):
+class ProbeResult(Record):
     """A worker's answer to a probe."""
 
     model: ModelRef = ModelRef()
@@ -56,11 +56,13 @@ def _parse_pointer(stored: str | None) -> DefaultPointer:
     return (DefaultPointer.read(stored) if stored else None) or DefaultPointer()
 
 
-class Switchboard:
+class ModelSelector:
+    """Reads and changes the default model and each room's own, in the store."""
+
     def __init__(
         self,
         store: Store,
-        probe_locally: Callable[[str], Awaitable[Finding]] | None = None,
+        probe_locally: Callable[[str], Awaitable[ProbeResult]] | None = None,
         terminal: bool = False,
     ) -> None:
         """`terminal` says that the store serves only the terminal, which may use private models."""
@@ -146,14 +148,14 @@ class Switchboard:
 
     async def _approve(self, name: str, room: str | None) -> ModelRef:
         check_name(name)
-        findings = await self._probe(name)
-        for finding in findings:
-            if finding.problem:
-                raise CheckpointError(finding.problem)
-        if len(set(findings)) > 1:
+        results = await self._probe(name)
+        for result in results:
+            if result.problem:
+                raise CheckpointError(result.problem)
+        if len(set(results)) > 1:
             raise CheckpointError(f"The workers hold different files as {name!r}; share one folder")
-        model = findings[0].model
-        if findings[0].private and not self._terminal:
+        model = results[0].model
+        if results[0].private and not self._terminal:
             if room is None:
                 raise CheckpointError(f"{name!r} is private, so it cannot serve every chat")
             if await self._store.get(_ALLOWED, f"{room} {name}") != model.sha256:
@@ -162,16 +164,16 @@ class Switchboard:
                 )
         return model
 
-    async def _probe(self, name: str) -> list[Finding]:
+    async def _probe(self, name: str) -> list[ProbeResult]:
         probe, deadline = uuid.uuid4().hex, time.monotonic() + PROBE_SECONDS
         await self._store.put(PROBES, probe, name, PROBE_SECONDS)
         try:
             # Read afresh each time: a worker that dies drops out, and one that starts joins in.
             while workers := await self._store.read(WORKERS):
-                found = await self._store.read(FINDINGS)
+                found = await self._store.read(PROBE_RESULTS)
                 answers = [found.get(f"{probe} {worker}", "") for worker in workers]
                 if all(answers):
-                    return list(map(Finding.model_validate_json, answers))
+                    return list(map(ProbeResult.model_validate_json, answers))
                 if time.monotonic() > deadline:
                     raise CheckpointError(
                         f"A worker did not load {name!r} within {PROBE_SECONDS:.0f} s; see its log"

@@ -13,13 +13,12 @@ from dataclasses import replace
 
 from engine.backends.loaded import LoadedModel
 from engine.errors import CheckpointError
-from engine.lifecycle import race
+from engine.lifecycle import PartState, race
 from engine.monitoring import metrics
-from engine.monitoring.state import State
 from engine.queue import policy
-from engine.queue.messages import Job
+from engine.queue.messages import ChatJob
 from engine.queue.store.base import WORK, Store
-from engine.queue.switch import ModelRef, Switchboard
+from engine.queue.switch import ModelRef, ModelSelector
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.responder import Request, Responder
 from engine.settings import Settings
@@ -32,9 +31,9 @@ DRAIN_SECONDS = 10.0
 log = logging.getLogger(__name__)
 
 
-def _is_suspect(job: Job) -> bool:
+def _is_suspect(job: ChatJob) -> bool:
     """Whether it may have crashed earlier workers, and so is answered alone."""
-    return job.attempt >= policy.CAUTIOUS_ATTEMPT
+    return job.attempt >= policy.SOLO_ATTEMPT
 
 
 class ModelThread:
@@ -89,15 +88,15 @@ class ModelThread:
 class Worker:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self._switchboard = Switchboard(store)
+        self._selector = ModelSelector(store)
         self.models = ModelCache(settings, serves=True)
         self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
         self._presence = Presence(store, settings, self.models)
         self._model = ModelThread(self.responder)
-        self._deferred: list[tuple[float, Job]] = []
+        self._deferred: list[tuple[float, ChatJob]] = []
         """Jobs whose authors may still be typing, each with the time to look at it again."""
 
-    def state(self) -> State:
+    def state(self) -> PartState:
         return "stuck" if self._model.longest_wait() > self._settings.stuck_seconds else "serving"
 
     async def start(self, first_default: str | None = None) -> None:
@@ -106,8 +105,8 @@ class Worker:
             finding = await self.models.probe(first_default)
             if finding.problem:
                 raise CheckpointError(finding.problem)
-            await self._switchboard.start_with(finding.model)
-        model = await self._switchboard.default()
+            await self._selector.start_with(finding.model)
+        model = await self._selector.default()
         try:
             await self.models.get(model)
         except CheckpointError as error:
@@ -145,7 +144,7 @@ class Worker:
         await self._reissue_deferred(math.inf)
         await self._process(await self._claim(), burst_seconds=0)
 
-    async def _claim(self) -> list[Job]:
+    async def _claim(self) -> list[ChatJob]:
         await self._reissue_deferred(time.time())
         return await self._store.claim(self.models.batch_size)
 
@@ -154,23 +153,23 @@ class Worker:
             self._deferred = [(due, job) for due, job in self._deferred if due > until]
             await self._store.reissue(ready)
 
-    async def _process(self, claimed: Sequence[Job], burst_seconds: float) -> None:
+    async def _process(self, claimed: Sequence[ChatJob], burst_seconds: float) -> None:
         now, silence = time.time(), self._settings.silence_hours * 3600
         since, jobs = now - self._store.limits.history_seconds, []
         for job in claimed:
-            if pause := policy.patience(job, now, burst_seconds):
+            if pause := policy.burst_wait(job, now, burst_seconds):
                 self._deferred.append((now + pause, job))
             else:
-                jobs.append(replace(job, history=policy.remembered(job, since, silence)))
+                jobs.append(replace(job, history=policy.recent_history(job, since, silence)))
         await self._answer_by_model([job for job in jobs if not _is_suspect(job)])
         for job in filter(_is_suspect, jobs):
             await self._answer_by_model([job])
 
-    async def _answer_by_model(self, jobs: Sequence[Job]) -> None:
+    async def _answer_by_model(self, jobs: Sequence[ChatJob]) -> None:
         if not jobs:
             return
-        by_model: dict[ModelRef, list[Job]] = defaultdict(list)
-        models = await self._switchboard.serving([job.chat for job in jobs])
+        by_model: dict[ModelRef, list[ChatJob]] = defaultdict(list)
+        models = await self._selector.serving([job.chat for job in jobs])
         ended, now = [], time.time()
         for job, model in zip(jobs, models, strict=True):
             if commit := policy.given_up(job, now, self._settings.deadline_seconds):
@@ -184,7 +183,7 @@ class Worker:
                 loaded = await self.models.get_or_starter(model)
             await self._answer(loaded, batch)
 
-    async def _answer(self, loaded: LoadedModel, jobs: Sequence[Job]) -> None:
+    async def _answer(self, loaded: LoadedModel, jobs: Sequence[ChatJob]) -> None:
         options = self._settings.options
         requests = [
             Request(

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 
+from cachetools import LRUCache
+
 from engine.backends.device import keep_freed_memory, pick_device
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
 from engine.errors import CheckpointError
-from engine.queue.switch import Finding, ModelRef
+from engine.queue.switch import ModelRef, ProbeResult
 from engine.replies.decoding.decoder import capture_graphs
 from engine.replies.responder import Request, bare_replies
 from engine.settings import Settings
@@ -32,7 +34,7 @@ class ModelCache:
         self.batch_size = settings.batch_size_on(self.device.type)
         self._settings, self._serves = settings, serves
         keep_freed_memory()
-        self._loaded: dict[ModelRef, LoadedModel] = {}
+        self._loaded: LRUCache[ModelRef, LoadedModel] = LRUCache(_KEPT)
         self._failed: dict[ModelRef, float] = {}
         self._loading = asyncio.Lock()
 
@@ -55,24 +57,20 @@ class ModelCache:
         return loaded
 
     def _keep(self, loaded: LoadedModel) -> LoadedModel:
-        model = _reference(loaded)
-        self._loaded.pop(model, None)
-        self._loaded[model] = loaded
-        if len(self._loaded) > _MOST_LOADED:
-            del self._loaded[next(iter(self._loaded))]
+        self._loaded[_reference(loaded)] = loaded
         return loaded
 
-    async def probe(self, name: str) -> Finding:
+    async def probe(self, name: str) -> ProbeResult:
         """Load a checkpoint afresh and make it answer, on a thread of its own."""
         try:
             loaded = self._keep(await asyncio.to_thread(self._load_and_try, name))
         except CheckpointError as error:
-            return Finding(problem=str(error))
-        return Finding(model=_reference(loaded), private=loaded.checkpoint.manifest.private)
+            return ProbeResult(problem=str(error))
+        return ProbeResult(model=_reference(loaded), private=loaded.checkpoint.manifest.private)
 
     async def get(self, model: ModelRef, request_waits: bool = False) -> LoadedModel:
         if loaded := self._loaded.get(model):
-            return self._keep(loaded)
+            return loaded
         async with self._loading:  # so that two callers do not both load it
             loaded = self._loaded.get(model) or await asyncio.to_thread(
                 self._load_and_try, model.name, request_waits

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from engine.checkpoints.runs import running
 from engine.queue.store.base import Store
-from engine.queue.switch import FINDINGS, PROBE_SECONDS, PROBES, WORKERS, Heartbeat
+from engine.queue.switch import PROBE_RESULTS, PROBE_SECONDS, PROBES, WORKERS, Heartbeat
 from engine.settings import Settings
 from engine.worker.model_cache import ModelCache
 
@@ -37,8 +37,8 @@ class Presence:
         while True:
             probes = await self._store.read(PROBES)
             for probe in probes.keys() - answered:
-                finding = (await self._models.probe(probes[probe])).model_dump_json()
-                await self._store.put(FINDINGS, f"{probe} {self._id}", finding, PROBE_SECONDS)
+                result = (await self._models.probe(probes[probe])).model_dump_json()
+                await self._store.put(PROBE_RESULTS, f"{probe} {self._id}", result, PROBE_SECONDS)
             answered = set(probes)
             await asyncio.sleep(_PROBE_POLL_SECONDS)
 

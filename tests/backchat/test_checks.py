@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from backchat.checks import examine
-from engine.queue.switch import ModelRef, Switchboard
+from engine.queue.switch import ModelRef, ModelSelector
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support.redis_server import free_port
@@ -16,7 +16,7 @@ from tests.support.running import until
 @pytest.fixture
 async def platforms(monkeypatch, store, catalog):
     sailor = ModelRef(name="sailor", sha256=catalog.manifest("sailor").weights_sha256)
-    await Switchboard(store).start_with(sailor)
+    await ModelSelector(store).start_with(sailor)
     async with TelegramStandIn() as telegram, DiscordStandIn() as discord:
         for name, value in (telegram.env | discord.env | {"BACKCHAT_ADMINS": "telegram:1"}).items():
             monkeypatch.setenv(name, value)

@@ -10,7 +10,7 @@ import redis
 from backchat.settings import AllSettings
 from bots.locales import say
 from engine.queue.messages import Commit, Exchange, Message, _warn_once
-from tests.bots.test_core import Paper, said
+from tests.bots.test_service import FakePlatform, said
 from tests.support.running import serving, working
 
 SECRET = "words-for-no-log"
@@ -46,8 +46,8 @@ def overwrite(settings, chat, damage):
 
 async def test_a_chat_goes_on_after_its_damaged_records(store, settings, damage, caplog):
     _warn_once.cache_clear()
-    chat, now, paper = said("").chat, time.time(), Paper()
-    paper.render = lambda text: [text] if text else []
+    chat, now, platform = said("").chat, time.time(), FakePlatform()
+    platform.render = lambda text: [text] if text else []
     first, second = (Message(chat=chat, id=n, author="telegram:1", text=n, at=now) for n in "ab")
     await store.accept([first, second])
     (job,) = await store.claim(1)
@@ -55,17 +55,17 @@ async def test_a_chat_goes_on_after_its_damaged_records(store, settings, damage,
     await store.commit([Commit(job.ticket, 1, first.reply("a", now, covers=1), exchange)])
     for table, key in (
         ("workers", "other"),
-        ("orders:paper:1", "old"),
+        ("orders:platform:1", "old"),
         ("pins", chat.room),
         ("preferences", f"{chat.room} language"),
     ):
         await store.put(table, key, "whole")
     overwrite(settings, chat, damage)
 
-    async with working(store, settings), serving(paper, store, settings, worker=None):
-        paper.incoming.put_nowait([said("Say red")])
-        assert await paper.texts(2) == [say("en", "expired"), "Ahoy red"]
-        paper.incoming.put_nowait([said("/forget")])
-        assert (await paper.texts(3))[2] == say("en", "forgot")
+    async with working(store, settings), serving(platform, store, settings, worker=None):
+        platform.incoming.put_nowait([said("Say red")])
+        assert await platform.texts(2) == [say("en", "expired"), "Ahoy red"]
+        platform.incoming.put_nowait([said("/forget")])
+        assert (await platform.texts(3))[2] == say("en", "forgot")
     assert "cannot be read" in caplog.text
     assert SECRET not in caplog.text

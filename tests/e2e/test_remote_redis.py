@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from engine.queue.store import open_store
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 from engine.settings import Settings
 from tests.e2e.test_platforms import stop_cleanly
 from tests.engine.worker.test_worker import ask
@@ -67,7 +67,7 @@ async def test_a_worker_joins_with_only_the_address_and_the_models(
     near = Settings(redis_url=redis_server.url)
     async with open_store(near) as store, started("worker", "far", **env) as worker:
         await address_in("far")
-        await Switchboard(store).set_default("robot")
+        await ModelSelector(store).set_default("robot")
         assert await ask(store, 1, "Say red") == "Beep red"
         await stop_cleanly(worker)
     log = await asyncio.to_thread((tmp_path / "far.log").read_text, "utf-8")

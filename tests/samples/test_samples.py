@@ -10,7 +10,7 @@ from backchat.settings import AllSettings
 from bots.state.access import BLOCKED
 from bots.state.bot import Rooms
 from engine.queue.store import open_store
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 from engine.worker.loop import Worker
 from tests.samples.write import CHANNEL, DIRECT, GROUP, THEN, said
 from tests.support import toy
@@ -46,9 +46,9 @@ def settings(request, sample, tmp_path):
 async def test_a_store_keeps_its_queues_history_and_choices(settings):
     async with open_store(settings) as store:
         await Worker(store, settings).start()  # which checks the default's hash
-        switchboard = Switchboard(store)
-        assert [m.name for m in await switchboard.serving([DIRECT, GROUP])] == ["sailor", "robot"]
-        chosen = await Rooms(store, switchboard, settings).preferences([GROUP.room])
+        selector = ModelSelector(store)
+        assert [m.name for m in await selector.serving([DIRECT, GROUP])] == ["sailor", "robot"]
+        chosen = await Rooms(store, selector, settings).preferences([GROUP.room])
         assert chosen[GROUP.room].memory == "member"
         assert (await store.read(BLOCKED)).keys() == {"telegram:66"}
         assert await store.counts() == {"received": 6, "answered": 1, "busy": 1}
@@ -68,14 +68,14 @@ async def test_a_store_keeps_its_queues_history_and_choices(settings):
 
 
 async def test_a_worker_answers_what_was_waiting_with_the_stored_checkpoints(settings):
-    async with open_store(settings) as store, working(store, settings) as switchboard:
+    async with open_store(settings) as store, working(store, settings) as selector:
 
         async def both():
             replies = await store.outbox(DIRECT.account, (), 9)
             return len(replies) == 2 and {reply.chat: reply.text for reply in replies}
 
         assert await eventually(both) == {DIRECT: "Ahoy you like purple", GROUP: "Beep red"}
-        assert await switchboard.rollback() == "starter"
+        assert await selector.rollback() == "starter"
 
 
 def test_an_interrupted_run_is_finished(sample, home):

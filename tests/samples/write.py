@@ -28,7 +28,7 @@ from engine.errors import BackchatError
 from engine.queue import policy
 from engine.queue.messages import ChatKey, Message
 from engine.queue.store import open_store
-from engine.queue.switch import Finding, ModelRef, Switchboard
+from engine.queue.switch import ModelRef, ModelSelector, ProbeResult
 from tests.support import toy
 from tests.support.command import backchat
 from tests.support.redis_server import RedisServer
@@ -79,7 +79,7 @@ def _write_models(home):
 async def _fill(settings):
     async def probe(name):
         sha256 = Catalog(settings.models).manifest(name).weights_sha256
-        return Finding(model=ModelRef(name=name, sha256=sha256))
+        return ProbeResult(model=ModelRef(name=name, sha256=sha256))
 
     async def answer(message, text):
         await store.accept([message])
@@ -87,10 +87,10 @@ async def _fill(settings):
         await store.commit([policy.answered(job, text, message.at)])
 
     async with open_store(settings) as store:
-        switchboard = Switchboard(store, probe)
-        await switchboard.set_default("sailor")
-        await switchboard.pin(GROUP.room, "robot")
-        await Rooms(store, switchboard, settings).choose(GROUP.room, "memory", "member")
+        selector = ModelSelector(store, probe)
+        await selector.set_default("sailor")
+        await selector.pin(GROUP.room, "robot")
+        await Rooms(store, selector, settings).choose(GROUP.room, "memory", "member")
         await store.put(BLOCKED, "telegram:66", "telegram:10")
 
         await answer(said(DIRECT, 1, "I like purple"), "Ahoy noted")

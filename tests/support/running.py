@@ -11,7 +11,7 @@ from bots.service import serve
 from engine.lifecycle import race
 from engine.queue.messages import Commit, Exchange
 from engine.queue.store.base import WORK
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 
 ADMIN = 9
 
@@ -32,7 +32,7 @@ async def echo(store):
 async def serving(platform, store, settings, worker=echo):
     """Serves `platform` for the length of the block, and fails the test if the bot crashes."""
     stop = asyncio.Event()
-    bot = serve(platform, store, Switchboard(store), settings, stop)
+    bot = serve(platform, store, ModelSelector(store), settings, stop)
     async with asyncio.TaskGroup() as group:
         group.create_task(race(bot, worker(store)) if worker else bot)
         yield
@@ -70,7 +70,7 @@ async def working(store, settings, wrap=None):
         )
     async with asyncio.TaskGroup() as group:
         group.create_task(worker.run(stop))
-        yield Switchboard(store)
+        yield ModelSelector(store)
         stop.set()
 
 

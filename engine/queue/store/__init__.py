@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from engine.queue.policy import CAUTIOUS_ATTEMPT
+from engine.queue.policy import SOLO_ATTEMPT
 from engine.queue.store.base import Limits, Store
 from engine.settings import Settings
 
@@ -21,7 +21,7 @@ async def open_store(settings: Settings, temporary: bool = False) -> AsyncIterat
         history_seconds=settings.history_days * 86400,
         takeover_seconds=settings.takeover_seconds,
         queue_seconds=max(settings.history_days * 86400, settings.deadline_seconds),
-        solo_attempt=CAUTIOUS_ATTEMPT,
+        solo_attempt=SOLO_ATTEMPT,
     )
     store: Store
     if settings.redis_url and not temporary:

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple, TypeVar
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from engine.errors import BackchatError
-from engine.queue.messages import ChatKey, Commit, Job, Message, Outcome, Reply
+from engine.queue.messages import ChatJob, ChatKey, Commit, Message, Outcome, Reply
 
 FORMAT = 1
 WORK = "work"
@@ -98,11 +98,11 @@ class Store(ABC):
         """
 
     @abstractmethod
-    async def claim(self, count: int) -> list[Job]:
+    async def claim(self, count: int) -> list[ChatJob]:
         """Take tickets, the overdue ones of other workers first."""
 
     @abstractmethod
-    async def reissue(self, jobs: Sequence[Job]) -> None:
+    async def reissue(self, jobs: Sequence[ChatJob]) -> None:
         """Replace valid tickets with new ones, whose jobs include the messages since."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 
 from engine.errors import BackchatError
-from engine.queue.messages import ChatKey, Commit, Job, Message, Outcome, Reply, read_history
+from engine.queue.messages import ChatJob, ChatKey, Commit, Message, Outcome, Reply, read_history
 from engine.queue.store.base import (
     FORMAT,
     SEEN_SECONDS,
@@ -118,10 +118,10 @@ class RedisStore(Store):
             raise Superseded
         return verdicts
 
-    async def claim(self, count: int) -> list[Job]:
+    async def claim(self, count: int) -> list[ChatJob]:
         takeover_ms = round(self.limits.takeover_seconds * 1000)
         return [
-            Job(
+            ChatJob(
                 ticket,
                 attempt,
                 [Message.stored(chat, message) for message in messages],
@@ -132,7 +132,7 @@ class RedisStore(Store):
             )
         ]
 
-    async def reissue(self, jobs: Sequence[Job]) -> None:
+    async def reissue(self, jobs: Sequence[ChatJob]) -> None:
         await self._run("reissue", jobs=[{"ticket": j.ticket, "chat": str(j.chat)} for j in jobs])
 
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:

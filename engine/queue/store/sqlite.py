@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from engine.queue.messages import (
+    ChatJob,
     ChatKey,
     Commit,
-    Job,
     Message,
     Outcome,
     Reply,
@@ -116,7 +116,7 @@ class SqliteStore(SqliteFile):
         return verdicts
 
     @transaction
-    def claim(self, count: int) -> list[Job]:
+    def claim(self, count: int) -> list[ChatJob]:
         now = time.time()
         query = """SELECT id, chat, attempt + 1,
                           (SELECT group_concat(payload, char(10))
@@ -132,13 +132,13 @@ class SqliteStore(SqliteFile):
         waiting, jobs = self._queues("waiting", _PAYLOAD, (row[1] for row in found)), []
         for ticket, chat, attempt, history in found:
             if messages := [Message.stored(chat, payload) for (payload,) in waiting[chat]]:
-                jobs.append(Job(str(ticket), attempt, messages, read_history(history or "")))
+                jobs.append(ChatJob(str(ticket), attempt, messages, read_history(history or "")))
             else:  # its rows were lost
                 self._delete("tickets", [ticket])
         return jobs
 
     @transaction
-    def reissue(self, jobs: Sequence[Job]) -> None:
+    def reissue(self, jobs: Sequence[ChatJob]) -> None:
         self._issue_tickets(self._consume_tickets(job.ticket for job in jobs).values())
 
     def _append_history(self, commits: dict[str, Commit]) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from bots.locales import say
 from bots.telegram.adapter import Telegram
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 from tests.bots.telegram.test_telegram_chat import FILE
 from tests.engine.checkpoints.test_checkpoints import edit_manifest
 from tests.standins.telegram import TelegramStandIn
@@ -64,8 +64,8 @@ async def test_an_album_gets_one_answer(app, start):
 async def test_state_and_a_private_model_follow_an_upgrade(app, start_with_model, store, catalog):
     edit_manifest(catalog.folder("robot"), lambda fields: fields.update(private=True))
     app.basic_groups.add(GROUP)
-    old, switchboard = app.room(GROUP), Switchboard(store)
-    await switchboard.allow("robot", catalog.manifest("robot").weights_sha256, old)
+    old, selector = app.room(GROUP), ModelSelector(store)
+    await selector.allow("robot", catalog.manifest("robot").weights_sha256, old)
     async with start_with_model(allow=old):
         await app.run(ADMIN, "model", "robot", group=GROUP)
         await app.run(ADMIN, "settings", "language zh", group=GROUP)
@@ -76,7 +76,7 @@ async def test_state_and_a_private_model_follow_an_upgrade(app, start_with_model
             "zh", "pinned", name="robot"
         )
         assert "private" in await app.run(ADMIN, "model", "robot", group=OTHER)
-    assert list(await switchboard.pins()) == [app.room(GROUP)] != [old]
+    assert list(await selector.pins()) == [app.room(GROUP)] != [old]
     assert list(await store.read("allowed")) == [f"{app.room(GROUP)} robot"]
 
 

@@ -13,7 +13,7 @@ import torch
 
 from engine.errors import CheckpointError
 from engine.queue import policy, switch
-from engine.queue.messages import ChatKey, Job, Message
+from engine.queue.messages import ChatJob, ChatKey, Message
 from engine.queue.store import open_store
 from engine.queue.switch import Heartbeat
 from engine.replies.responder import Request, Responder
@@ -150,13 +150,13 @@ async def test_a_job_that_keeps_killing_its_workers_is_given_up(store, settings)
 
 
 async def test_a_pin_changes_one_chat_and_survives_a_restart(store, settings):
-    async with working(store, settings) as switchboard:
-        await switchboard.pin("telegram:1:1", "robot")
-    async with working(store, settings) as switchboard:
+    async with working(store, settings) as selector:
+        await selector.pin("telegram:1:1", "robot")
+    async with working(store, settings) as selector:
         assert [await ask(store, chat, "Say red") for chat in (1, 2)] == ["Beep red", "Ahoy red"]
         with pytest.raises(CheckpointError, match="serves telegram:1:1"):
-            await switchboard.check_unused("robot")
-        await switchboard.pin("telegram:1:1", None)
+            await selector.check_unused("robot")
+        await selector.pin("telegram:1:1", None)
         assert await ask(store, 1, "Say blue") == "Ahoy blue"
 
 
@@ -169,7 +169,7 @@ async def test_a_switch_under_load_leaves_no_chat_waiting(store, catalog, device
         return {voice for voice, _ in replies}
 
     async with working(store, Settings(device=device, burst_seconds=0)):
-        switching, heard = asyncio.create_task(switch.Switchboard(store).set_default("robot")), []
+        switching, heard = asyncio.create_task(switch.ModelSelector(store).set_default("robot")), []
         while not switching.done():
             heard.append(await one_round())
         await switching
@@ -206,16 +206,16 @@ async def test_for_a_waiting_request_a_model_is_loaded_once_and_with_no_graphs(
 
 
 async def test_a_rollback_undoes_one_change_however_often_it_is_repeated(store, settings):
-    async with working(store, settings) as switchboard:
-        await switchboard.set_default("robot")
-        await switchboard.set_default("starter")
-        assert [await switchboard.rollback(request) for request in "aab"] == [
+    async with working(store, settings) as selector:
+        await selector.set_default("robot")
+        await selector.set_default("starter")
+        assert [await selector.rollback(request) for request in "aab"] == [
             "robot",
             "robot",
             "sailor",
         ]
         with pytest.raises(CheckpointError, match="no earlier default"):
-            await switchboard.rollback("c")
+            await selector.rollback("c")
 
 
 @pytest.mark.parametrize(
@@ -223,9 +223,9 @@ async def test_a_rollback_undoes_one_change_however_often_it_is_repeated(store, 
 )
 async def test_a_bad_checkpoint_leaves_the_old_one_serving(store, settings, catalog, name, reason):
     (catalog.folder("robot") / "weights.safetensors").write_bytes(b"rust")
-    async with working(store, settings) as switchboard:
+    async with working(store, settings) as selector:
         with pytest.raises(CheckpointError, match=reason):
-            await switchboard.set_default(name)
+            await selector.set_default(name)
         assert await ask(store, 1, "Say red") == "Ahoy red"
 
 
@@ -233,26 +233,26 @@ async def test_the_pointer_waits_for_every_live_worker(store, settings, monkeypa
     monkeypatch.setattr(switch, "PROBE_SECONDS", 1.0)
     silent = Heartbeat(device="cpu", checkpoints=[]).model_dump_json()
     await store.put(switch.WORKERS, "silent", silent)
-    async with working(store, settings) as switchboard:
+    async with working(store, settings) as selector:
         with pytest.raises(CheckpointError, match="did not load"):
-            await switchboard.set_default("robot")
-        assert (await switchboard.default()).name == "sailor"
+            await selector.set_default("robot")
+        assert (await selector.default()).name == "sailor"
 
 
 async def test_a_private_model_serves_only_the_chats_it_is_allowed(store, settings, catalog):
     edit_manifest(catalog.folder("robot"), lambda fields: fields.update(private=True))
-    async with working(store, settings) as switchboard:
-        await switchboard.allow("robot", catalog.manifest("robot").weights_sha256, "telegram:1:1")
-        await switchboard.pin("telegram:1:1", "robot")
-        for refused in (switchboard.pin("telegram:1:2", "robot"), switchboard.set_default("robot")):
+    async with working(store, settings) as selector:
+        await selector.allow("robot", catalog.manifest("robot").weights_sha256, "telegram:1:1")
+        await selector.pin("telegram:1:1", "robot")
+        for refused in (selector.pin("telegram:1:2", "robot"), selector.set_default("robot")):
             with pytest.raises(CheckpointError, match="private"):
                 await refused
         assert [await ask(store, chat, "Say red") for chat in (1, 2)] == ["Beep red", "Ahoy red"]
 
 
 async def test_other_weights_under_a_pinned_name_are_not_served(store, settings, catalog, caplog):
-    async with working(store, settings) as switchboard:
-        await switchboard.pin("telegram:1:1", "robot")
+    async with working(store, settings) as selector:
+        await selector.pin("telegram:1:1", "robot")
     catalog.remove("robot")
     shutil.copytree(catalog.folder("sailor"), catalog.folder("robot"))
     async with working(store, settings):
@@ -283,7 +283,7 @@ async def test_a_long_silence_starts_afresh(store, settings):
 )
 def test_only_a_fresh_fragment_is_waited_on_and_not_for_ever(said, wait):
     messages = [message(1, text).model_copy(update={"at": 100 - age}) for text, age in said]
-    assert policy.patience(Job("1", 1, messages, []), now=100, pause=1) == wait
+    assert policy.burst_wait(ChatJob("1", 1, messages, []), now=100, pause=1) == wait
 
 
 async def test_stopping_answers_the_bursts_that_were_being_waited_on(store, settings):
@@ -303,8 +303,8 @@ async def test_a_worker_that_was_idle_on_redis_still_answers(settings, redis_ser
 async def test_a_checkpoint_that_fails_in_any_way_leaves_the_worker_running(
     store, settings, monkeypatch
 ):
-    async with working(store, settings) as switchboard:
+    async with working(store, settings) as selector:
         monkeypatch.setattr("engine.worker.model_cache.load", Mock(side_effect=MemoryError))
         with pytest.raises(CheckpointError, match="MemoryError"):
-            await switchboard.set_default("robot")
+            await selector.set_default("robot")
         assert await ask(store, 1, "Say red") == "Ahoy red"

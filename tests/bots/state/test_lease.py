@@ -12,9 +12,9 @@ from bots.state.lease import Lease
 from engine.lifecycle import race
 from engine.queue.messages import ChatKey, Reply
 from engine.queue.store.base import RECEIVERS, Superseded
-from engine.queue.switch import Switchboard
-from tests.bots.test_core import Paper, said
-from tests.engine.queue.test_store import ACCOUNT, message
+from engine.queue.switch import ModelSelector
+from tests.bots.test_service import FakePlatform, said
+from tests.engine.queue.store.test_store import ACCOUNT, message
 from tests.support.running import serving
 
 
@@ -42,14 +42,14 @@ async def test_a_process_that_was_frozen_cannot_store_old_messages_behind_newer_
 
 @pytest.mark.parametrize("command", [None, "reset"])
 async def test_a_superseded_bot_drops_what_it_held_and_serves_again_later(store, settings, command):
-    paper = Paper()
-    async with serving(paper, store, settings):
-        paper.incoming.put_nowait([said("first")])
-        await paper.texts(1)
-        await store.put(RECEIVERS, "paper:1", "a process that has served meanwhile")
-        paper.incoming.put_nowait([replace(said("stale"), command=command)])
-        paper.incoming.put_nowait([said("fresh")])
-        assert await paper.texts(2) == ["echo: first", "echo: fresh"]
+    platform = FakePlatform()
+    async with serving(platform, store, settings):
+        platform.incoming.put_nowait([said("first")])
+        await platform.texts(1)
+        await store.put(RECEIVERS, "platform:1", "a process that has served meanwhile")
+        platform.incoming.put_nowait([replace(said("stale"), command=command)])
+        platform.incoming.put_nowait([said("fresh")])
+        assert await platform.texts(2) == ["echo: first", "echo: fresh"]
 
 
 async def test_a_lease_is_not_kept_once_another_has_come_and_gone(store):
@@ -62,16 +62,16 @@ async def test_a_lease_is_not_kept_once_another_has_come_and_gone(store):
 
 
 async def test_nothing_is_sent_under_a_lease_that_may_have_run_out(store, settings):
-    paper, lease = Paper(), Lease(store, "paper:1", 0.5)
-    bot = Bot(paper, "paper:1", store, Switchboard(store), settings)
+    platform, lease = FakePlatform(), Lease(store, "platform:1", 0.5)
+    bot = Bot(platform, "platform:1", store, ModelSelector(store), settings)
     await lease.acquire()
     await asyncio.sleep(0.5)
-    await store.post(Reply(chat=ChatKey("paper", "1", "1"), id="1", author="", text="Hi", at=0))
+    await store.post(Reply(chat=ChatKey("platform", "1", "1"), id="1", author="", text="Hi", at=0))
 
     await race(Delivery(bot, lease).run(), asyncio.sleep(0.2))
-    assert not paper.sent
-    await race(Delivery(bot, lease).run(), lease.keep(), paper.texts(1))
-    assert paper.sent == ["Hi"]
+    assert not platform.sent
+    await race(Delivery(bot, lease).run(), lease.keep(), platform.texts(1))
+    assert platform.sent == ["Hi"]
 
 
 async def test_after_an_outage_the_holder_may_renew_its_lease_before_a_spare_takes_it(

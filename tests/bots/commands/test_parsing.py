@@ -21,8 +21,8 @@ from bots.state.bot import Bot
 from bots.telegram.updates import from_message
 from engine.queue.messages import ChatKey
 from engine.queue.store import open_store
-from engine.queue.switch import Switchboard
-from tests.bots.test_core import Paper, said
+from engine.queue.switch import ModelSelector
+from tests.bots.test_service import FakePlatform, said
 from tests.standins.telegram_objects import BOT, direct_chat, person
 
 CHAT = ChatKey("telegram", "1", "-5")
@@ -101,7 +101,7 @@ def test_a_megabyte_takes_linear_time_and_memory(piece):
 async def replies_to(line):
     settings = AllSettings(admins="telegram:1")
     async with open_store(settings, temporary=True) as store:
-        bot = Bot(Paper(), "paper:1", store, Switchboard(store), settings)
+        bot = Bot(FakePlatform(), "platform:1", store, ModelSelector(store), settings)
         runner = CommandRunner(bot)
         orders = asyncio.create_task(runner.run_pending())
         await Intake(bot, runner).receive([said(line)])

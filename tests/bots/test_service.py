@@ -19,20 +19,20 @@ from bots.locales import phrases, say
 from bots.platform import Incoming, Platform, SendLater, Undeliverable, parse_command, split
 from bots.state.bot import Bot
 from engine.queue.messages import ChatKey
-from engine.queue.switch import Switchboard
+from engine.queue.switch import ModelSelector
 from tests.support.running import eventually, serving, until
 
 NUMBERS = itertools.count()
 
 
-class Paper(Platform):
+class FakePlatform(Platform):
     def __init__(self, *faults):
         super().__init__()
         self.incoming, self.sent, self.faults = asyncio.Queue(), [], list(faults)
 
     @asynccontextmanager
     async def connect(self):
-        yield "paper:1"
+        yield "platform:1"
 
     async def listen(self, receive, suggest):
         while True:
@@ -56,7 +56,7 @@ class Paper(Platform):
 
 def said(line, chat=1, author="telegram:1"):
     command, text = parse_command(line)
-    key = ChatKey("paper", "1", str(chat))
+    key = ChatKey("platform", "1", str(chat))
     return Incoming(key, str(next(NUMBERS)), author, text, direct=True, command=command)
 
 
@@ -67,32 +67,32 @@ def settings():
 
 @pytest.fixture
 def intake(store, settings):
-    bot = Bot(Paper(), "paper:1", store, Switchboard(store), settings)
+    bot = Bot(FakePlatform(), "platform:1", store, ModelSelector(store), settings)
     return Intake(bot, CommandRunner(bot))
 
 
 async def test_a_chat_that_must_wait_holds_up_no_other_and_stays_in_order(store, settings):
-    paper = Paper(("two", SendLater("429", 0.5)))
-    async with serving(paper, store, settings):
-        paper.incoming.put_nowait([said("one|two"), said("three"), said("other", chat=2)])
-        sent = await paper.texts(4)
+    platform = FakePlatform(("two", SendLater("429", 0.5)))
+    async with serving(platform, store, settings):
+        platform.incoming.put_nowait([said("one|two"), said("three"), said("other", chat=2)])
+        sent = await platform.texts(4)
     assert sent[2:] == ["two", "echo: three"]
     assert await store.counts() == {"received": 3, "answered": 3}
 
 
 async def test_a_permanent_error_is_counted_and_not_retried(store, settings):
-    paper = Paper(("echo: one", Undeliverable("blocked")))
-    async with serving(paper, store, settings):
-        paper.incoming.put_nowait([said("one"), said("two")])
-        assert await paper.texts(1) == ["echo: two"]
+    platform = FakePlatform(("echo: one", Undeliverable("blocked")))
+    async with serving(platform, store, settings):
+        platform.incoming.put_nowait([said("one"), said("two")])
+        assert await platform.texts(1) == ["echo: two"]
     assert await store.counts() == {"received": 2, "answered": 1, "undeliverable": 1}
 
 
 async def test_a_flood_gets_one_notice_in_its_language(store, settings):
-    paper = Paper()
-    async with serving(paper, store, settings, worker=None):
-        paper.incoming.put_nowait([*(said("你好") for _ in range(9)), said("/id")])
-        notice, _ = await paper.texts(2)
+    platform = FakePlatform()
+    async with serving(platform, store, settings, worker=None):
+        platform.incoming.put_nowait([*(said("你好") for _ in range(9)), said("/id")])
+        notice, _ = await platform.texts(2)
     assert notice == say("zh", "busy")
     assert await store.counts() == {"received": 9, "busy": 6}
 
@@ -108,13 +108,13 @@ async def test_a_replayed_batch_has_no_further_effect(store, intake):
 
 async def test_an_admins_command_survives_a_crash(store, settings, intake):
     await intake.receive([said("/default x", author="telegram:9")])
-    paper = Paper()
-    async with serving(paper, store, settings):
-        assert "No worker is running" in (await paper.texts(1))[0]
+    platform = FakePlatform()
+    async with serving(platform, store, settings):
+        assert "No worker is running" in (await platform.texts(1))[0]
 
 
 async def test_a_second_process_waits_for_the_lease_and_then_takes_over(store, settings):
-    first, second = Paper(), Paper()
+    first, second = FakePlatform(), FakePlatform()
     second.incoming.put_nowait([said("for the second")])
     leader = serving(first, store, settings, worker=None)
     first_running = asyncio.Event()
@@ -135,35 +135,35 @@ async def test_a_second_process_waits_for_the_lease_and_then_takes_over(store, s
 
 
 async def test_pacing_spaces_out_a_chats_sends(store):
-    paper = Paper()
-    paper.gap = lambda chat: 0.2
-    async with serving(paper, store, AllSettings()):
+    platform = FakePlatform()
+    platform.gap = lambda chat: 0.2
+    async with serving(platform, store, AllSettings()):
         started = time.monotonic()
-        paper.incoming.put_nowait([said("a|b"), said("c")])
-        await paper.texts(3)
+        platform.incoming.put_nowait([said("a|b"), said("c")])
+        await platform.texts(3)
         assert time.monotonic() - started >= 0.4
 
 
 async def test_stopping_sends_the_replies_that_pacing_has_held_back(store):
-    paper = Paper()
-    paper.gap = lambda chat: 0.1
-    async with serving(paper, store, AllSettings()):
-        paper.incoming.put_nowait([said("a|b|c|d")])
-        await paper.texts(1)
-    assert paper.sent == ["echo: a", "b", "c", "d"]
+    platform = FakePlatform()
+    platform.gap = lambda chat: 0.1
+    async with serving(platform, store, AllSettings()):
+        platform.incoming.put_nowait([said("a|b|c|d")])
+        await platform.texts(1)
+    assert platform.sent == ["echo: a", "b", "c", "d"]
 
 
 async def test_a_bot_sweeps_old_history_without_any_worker(store, settings):
     store.sweep = AsyncMock()
-    async with serving(Paper(), store, settings, worker=None):
+    async with serving(FakePlatform(), store, settings, worker=None):
         await until(lambda: store.sweep.await_count)
 
 
 async def test_a_command_that_crashes_does_not_stop_the_bot(store, settings):
-    paper, store.forget = Paper(), AsyncMock(side_effect=ValueError)
-    async with serving(paper, store, settings):
-        paper.incoming.put_nowait([said("/forget"), said("next")])
-        assert await paper.texts(2) == [say("en", "failed"), "echo: next"]
+    platform, store.forget = FakePlatform(), AsyncMock(side_effect=ValueError)
+    async with serving(platform, store, settings):
+        platform.incoming.put_nowait([said("/forget"), said("next")])
+        assert await platform.texts(2) == [say("en", "failed"), "echo: next"]
 
 
 def test_an_allowance_grows_back_and_a_flooder_does_not_drain_the_chats():
@@ -173,7 +173,7 @@ def test_an_allowance_grows_back_and_a_flooder_does_not_drain_the_chats():
     assert [limiter.admit({"a": 2, "chat": 3}, now) for now in (29, 31, 32)] == [False, True, False]
 
 
-def test_a_spell_lasts_until_a_quiet_minute():
+def test_a_notice_is_repeated_only_after_a_quiet_minute():
     throttle = NoticeThrottle()
     assert [throttle.is_first("a", now) for now in (0, 50, 100, 161)] == [True, False, False, True]
 
