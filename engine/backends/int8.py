@@ -188,6 +188,7 @@ class Int8EncoderLayer(EncoderLayer):
 
 
 class Int8Layers(LayerFactory):
+    norm, gelu, encoder_layer = FrozenNorm, InPlaceGelu, Int8EncoderLayer
     # In float32, sums would vary with the batch's shape by enough to round to another integer.
     sums_in_float64 = True
 
@@ -195,12 +196,6 @@ class Int8Layers(LayerFactory):
         self, inputs: int, outputs: int, bias: bool = True, bound: float | None = None
     ) -> nn.Linear:
         return Int8Linear(inputs, outputs, bias, bound)
-
-    def norm(self, width: int, epsilon: float = 1e-5) -> nn.LayerNorm:
-        return FrozenNorm(width, epsilon)
-
-    def gelu(self) -> nn.Module:
-        return InPlaceGelu()
 
     def recurrent(
         self,
@@ -211,11 +206,6 @@ class Int8Layers(LayerFactory):
         state_bound: float = 1,
     ) -> Recurrent:
         return Int8Recurrent(cell, inputs, width, bound, state_bound)
-
-    def encoder_layer(
-        self, direction: Callable[[], Recurrent], bidirectional: bool
-    ) -> EncoderLayer:
-        return Int8EncoderLayer(direction, bidirectional)
 
 
 class Int8Backend(TorchBackend):

@@ -107,6 +107,9 @@ class LayerFactory:
     A `bound` promises that no input is larger in magnitude, which helps to round it to integers.
     """
 
+    norm: type[nn.LayerNorm] = nn.LayerNorm
+    gelu: type[nn.Module] = nn.GELU
+    encoder_layer: type[EncoderLayer] = EncoderLayer
     sums_in_float64 = False
     """Whether to sum over a source in float64, where the batch's shape hardly changes a result."""
 
@@ -114,12 +117,6 @@ class LayerFactory:
         self, inputs: int, outputs: int, bias: bool = True, bound: float | None = None
     ) -> nn.Linear:
         return nn.Linear(inputs, outputs, bias)
-
-    def norm(self, width: int, epsilon: float = 1e-5) -> nn.LayerNorm:
-        return nn.LayerNorm(width, epsilon)
-
-    def gelu(self) -> nn.Module:
-        return nn.GELU()
 
     def recurrent(
         self,
@@ -130,11 +127,6 @@ class LayerFactory:
         state_bound: float = 1,
     ) -> Recurrent:
         return Recurrent(cell, inputs, width)
-
-    def encoder_layer(
-        self, direction: Callable[[], Recurrent], bidirectional: bool
-    ) -> EncoderLayer:
-        return EncoderLayer(direction, bidirectional)
 
 
 TORCH_LAYERS = LayerFactory()
