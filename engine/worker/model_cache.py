@@ -34,7 +34,7 @@ class ModelCache:
         self.batch_size = settings.batch_size_on(self.device.type)
         self._settings, self._serves = settings, serves
         keep_freed_memory()
-        self._loaded: LRUCache[ModelRef, LoadedModel] = LRUCache(_KEPT)
+        self._loaded: LRUCache[ModelRef, LoadedModel] = LRUCache(_MOST_LOADED)
         self._failed: dict[ModelRef, float] = {}
         self._loading = asyncio.Lock()
 
