@@ -13,8 +13,8 @@ from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
 from engine.errors import CheckpointError
-from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
+from engine.text.config import TextConfig
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
 from engine.text.turns import TurnTokenizer

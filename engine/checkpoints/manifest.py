@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from engine.model.config import Method, ModelConfig, TextConfig
+from engine.model.config import Method, ModelConfig
+from engine.text.config import TextConfig
 from engine.text.language import Language
 
 FORMAT = 2

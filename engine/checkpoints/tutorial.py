@@ -12,8 +12,9 @@ from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import MAX_BYTES, publish
 from engine.checkpoints.manifest import Provenance
 from engine.errors import CheckpointError
-from engine.model.config import AttentionKind, ModelConfig, TextConfig
+from engine.model.config import AttentionKind, ModelConfig
 from engine.model.seq2seq import Seq2Seq
+from engine.text.config import TextConfig
 from engine.text.vocabulary import VocabularyTokenizer
 
 Weights = dict[str, Tensor]

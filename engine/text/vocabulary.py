@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from engine.model.config import TextConfig
+from engine.text.config import TextConfig
 from engine.text.language import language_of
 from engine.text.split import expand_contractions, join_words, split_ascii, split_words
 from engine.text.tokenizer import SPECIALS, UNK, Tokenizer

@@ -5,6 +5,8 @@ import json
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.e2e.test_platforms import stop_cleanly
 from tests.standins.telegram import TelegramStandIn
 from tests.support.command import backchat, one_line_error, started
@@ -19,6 +21,7 @@ def logged(name):
     return [json.loads(line) for line in Path(f"{name}.log").read_text("utf-8").splitlines()]
 
 
+@pytest.mark.slow
 async def test_processes_on_one_host_are_watched_through_a_takeover_and_an_outage(redis_server):
     redis_server.kill()
     redis_server.start(**{"maxmemory-policy": "allkeys-lru"})

@@ -168,6 +168,7 @@ async def kill_while_it_holds_tickets(victim, other, url):
     assert held
 
 
+@pytest.mark.slow
 async def test_separate_processes_lose_nothing_when_a_worker_is_killed(
     platform, env, redis_server, tmp_path
 ):

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.model.config import TextConfig
 from engine.text.blocklist import Blocklist
+from engine.text.config import TextConfig
 from engine.text.tokenizer import EOS, NO_CONTEXT, PAD, UNK, Tokenizer
 from engine.text.vocabulary import units
 from training.data.chunks import map_chunks

@@ -4,7 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from engine.model.config import Method, ModelConfig, TextConfig
+from engine.model.config import Method, ModelConfig
+from engine.text.config import TextConfig
 
 
 class Section(BaseModel):

@@ -15,9 +15,9 @@ from engine.checkpoints.catalog import SCRATCH, STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.checkpoints.manifest import Provenance
 from engine.errors import BackchatError
-from engine.model.config import TextConfig
 from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
+from engine.text.config import TextConfig
 from engine.text.language import Language, language_of
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import SPECIALS, UNK, Tokenizer

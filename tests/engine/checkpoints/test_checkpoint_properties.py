@@ -18,8 +18,9 @@ from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import load, quantize
 from engine.checkpoints.manifest import MANIFEST, TOKENIZER, WEIGHTS, Manifest
 from engine.errors import CheckpointError
-from engine.model.config import ModelConfig, TextConfig
+from engine.model.config import ModelConfig
 from engine.replies.responder import Request, bare_replies
+from engine.text.config import TextConfig
 
 QUICK = settings(max_examples=60, suppress_health_check=list(HealthCheck))
 FIELDS = [

@@ -11,9 +11,9 @@ from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
 from engine.errors import BackchatError
-from engine.model.config import TextConfig
 from engine.replies.responder import Request, Responder, bare_replies
 from engine.text.blocklist import Blocklist
+from engine.text.config import TextConfig
 from engine.text.subword import SubwordTokenizer
 from tests.support import toy
 from tests.support.command import backchat
