@@ -34,20 +34,18 @@ def train(
     settings = start()
     limit_thread_spinning()
     from engine.backends.device import keep_freed_memory, pick_device
+    from engine.checkpoints.catalog import Catalog
     from training.data.readers.novel import prose
     from training.data.vectors import load_vectors
-    from training.writer.display import progress_bar
-    from training.writer.novel import Novel
-    from training.writer.pipeline import Job, train_writer
-    from training.writer.store import check_can_publish, publish
+    from training.writer.store import publish
+    from training.writer.train import Novel, train_writer
 
     root, chosen = settings.home / _FOLDER, pick_device(device or settings.device)
-    check_can_publish(root, name)
+    Catalog(root).check_can_publish(name)
     keep_freed_memory()
     loaded = None if vectors is None else load_vectors(vectors)
-    job = Job(Novel.of(prose(novel, encoding)), chosen, loaded, deadline)
-    with progress_bar() as report:
-        trained, scores = train_writer(job, print, report)
+    text = Novel.of(prose(novel, encoding))
+    trained, scores = train_writer(text, chosen, print, loaded, deadline)
     publish(root, name, trained, scores)
     typer.echo(
         f"Published {name}. Next-word accuracy on the test part: {scores['accuracy']:.1%}; "
@@ -68,8 +66,8 @@ def write(
     if not 0 <= temperature <= 10:
         raise BackchatError("--temperature must be from 0 to 10")
     settings = start()
+    from training.writer.model import continue_text
     from training.writer.store import load
-    from training.writer.write import continue_text
 
     loaded = load(settings.home / _FOLDER, name)
     typer.echo(continue_text(loaded, prompt, words, temperature, seed))

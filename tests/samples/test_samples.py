@@ -17,8 +17,8 @@ from tests.support import toy
 from tests.support.redis_server import RedisServer
 from tests.support.running import eventually, working
 from training.data.corpus import CorpusFiles, gather
+from training.writer.model import continue_text
 from training.writer.store import load
-from training.writer.write import continue_text
 
 AGES = 1e10
 

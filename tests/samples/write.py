@@ -34,9 +34,8 @@ from tests.support.command import backchat
 from tests.support.redis_server import RedisServer
 from training.data.dialogues import write_dialogues
 from training.runs import pipeline
-from training.writer import pipeline as writer_pipeline
 from training.writer import store as writers
-from training.writer.novel import Novel
+from training.writer.train import Novel, train_writer
 
 THEN = 1_700_000_000.0
 """Long ago on any clock, so that the samples are as old today as they will ever need to be."""
@@ -72,8 +71,8 @@ def _write_models(home):
         shutil.rmtree(run / "tensorboard" if run.name == "unfinished" else run)
 
     novel = Novel.of(["The cat eats fish.", "The dog likes bones."] * 300)
-    job = writer_pipeline.Job(novel, torch.device("cpu"), width=8)
-    writers.publish(home / "writers", "fable", *writer_pipeline.train_writer(job, print, id))
+    with patch("training.writer.train._WIDTH", 8):
+        writers.publish(home / "writers", "fable", *train_writer(novel, torch.device("cpu"), print))
 
 
 async def _fill(settings):

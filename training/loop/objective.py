@@ -22,6 +22,8 @@ class Objective(ABC, Generic[M]):
     """What one term costs a model that guesses at random."""
     fits_graphs = False
     """Whether `inputs` can come in a few fixed shapes, and `loss` reads no value in Python."""
+    min_steps = 1
+    """Taken even when the time is up."""
 
     @abstractmethod
     def __len__(self) -> int: ...

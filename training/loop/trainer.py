@@ -125,7 +125,8 @@ class Trainer:
     def _after_step(self, steps: int, budget: float) -> None:
         progress = self.progress
         allowed = max(budget - max(progress.validation_seconds, default=0), 1e-9)
-        progress.share = min(1.0, max(progress.steps / steps, progress.seconds / allowed))
+        share = max(progress.steps / steps, progress.seconds / allowed)
+        progress.share = min(1.0, share, progress.steps / self._objective.min_steps)
         progress.finished = progress.share == 1
         affordable = sum(progress.validation_seconds) <= _VALIDATION_SHARE * budget * progress.share
         marks = self._config.validations
@@ -139,8 +140,8 @@ class Trainer:
         self,
         budget: float,
         report: Callable[[Progress], None],
-        save: Callable[[], None],
-        interrupted: Callable[[], bool],
+        save: Callable[[], None] = lambda: None,
+        interrupted: Callable[[], bool] = lambda: False,
     ) -> None:
         """Train to the recipe's end, or squeeze the whole schedule into `budget` seconds in all."""
         config, progress = self._config, self.progress

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -43,49 +43,49 @@ class TensorBoardLog:
                 self._writer.close()
 
 
-def _lines(now: Progress, status: str, validation: Validation) -> str:
-    samples = "".join(
-        f"\n       {prompt[-60:]!r} -> {reply[:80]!r}" for prompt, reply in validation.samples
-    )
-    return f"{now.share:4.0%} {status}; validation: {describe(validation.scores)}{samples}"
+@contextmanager
+def progress_bar(
+    start: Progress, in_words: Callable[[Validation], str]
+) -> Iterator[Callable[[Progress, str], None]]:
+    """Shows progress and a status: a bar on a terminal, and everywhere each validation."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = (bars.BarColumn(24), bars.TaskProgressColumn(), bars.TextColumn("{task.description}"))
+    bar = bars.Progress(*columns, console=console, auto_refresh=False, transient=True)
+    task, shown = bar.add_task("", total=1), len(start.validations)
+
+    def show(now: Progress, status: str) -> None:
+        nonlocal shown
+        bar.update(task, completed=now.share, description=status, refresh=console.is_terminal)
+        for validation in now.validations[shown:]:
+            console.print(f"{now.share:4.0%} {status}; validation: {in_words(validation)}")
+        shown = len(now.validations)
+
+    with bar if console.is_terminal else nullcontext():
+        yield show
+
+
+def _scores_and_samples(validation: Validation) -> str:
+    samples = (f"{prompt[-60:]!r} -> {reply[:80]!r}" for prompt, reply in validation.samples)
+    return "\n       ".join([describe(validation.scores), *samples])
 
 
 @contextmanager
 def monitor(run: Run, start: Progress) -> Iterator[Callable[[Progress], None]]:
-    """A bar on a terminal, and everywhere a few lines for each validation."""
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    columns = (bars.BarColumn(24), bars.TaskProgressColumn(), bars.TextColumn("{task.description}"))
-    bar = bars.Progress(*columns, console=console, auto_refresh=False, transient=True)
-    task, shown, board = (
-        bar.add_task("", total=1),
-        len(start.validations),
-        TensorBoardLog(run, start.steps),
-    )
+    board, logged = TensorBoardLog(run, start.steps), len(start.validations)
 
     def report(now: Progress) -> None:
-        nonlocal shown
+        nonlocal logged
         speed, left = now.pairs_per_second, now.seconds_left
         loss = f"loss {now.loss:.2f}, " if math.isfinite(now.loss) else ""
-        status = f"{loss}{speed:,.0f} pairs/s, {timedelta(seconds=round(left))} left"
-        bar.update(task, completed=now.share, description=status, refresh=console.is_terminal)
+        show(now, f"{loss}{speed:,.0f} pairs/s, {timedelta(seconds=round(left))} left")
         board.write(now.steps, {"train/loss": now.loss, "train/pairs_per_second": speed})
-        for validation in now.validations[shown:]:
-            console.print(_lines(now, status, validation))
+        for validation in now.validations[logged:]:
             board.write(validation.step, {f"valid/{k}": v for k, v in validation.scores.items()})
-        shown = len(now.validations)
-        announce(
-            run.home,
-            RunStatus(
-                name=run.name,
-                share=now.share,
-                pairs_per_second=speed,
-                seconds_left=left,
-                loss=now.loss,
-            ),
+        logged = len(now.validations)
+        status = RunStatus(
+            name=run.name, share=now.share, pairs_per_second=speed, seconds_left=left, loss=now.loss
         )
+        announce(run.home, status)
 
-    with ExitStack() as stack:
-        stack.callback(board.close)
-        if console.is_terminal:
-            stack.enter_context(bar)
+    with closing(board), progress_bar(start, _scores_and_samples) as show:
         yield report

@@ -137,7 +137,7 @@ def fit(
     progress = trainer.progress
     with _interruption() as interrupted:
         if not group.leads:
-            trainer.run(plan.budget, lambda _: None, lambda: None, interrupted)
+            trainer.run(plan.budget, lambda _: None, interrupted=interrupted)
             return progress
         say(
             f"Training on {group.device}"

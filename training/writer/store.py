@@ -17,21 +17,16 @@ from training.writer.model import Writer
 FORMAT = 1
 
 
-class Manifest(BaseModel):
+class WriterManifest(BaseModel):
     format: int
     scores: dict[str, float]
     width: int
     words: list[str]
 
 
-def check_can_publish(root: Path, name: str) -> None:
-    """A writer's name follows the rules of a checkpoint's."""
-    Catalog(root).check_can_publish(name)
-
-
 def publish(root: Path, name: str, writer: Writer, scores: dict[str, float]) -> None:
-    check_can_publish(root, name)
-    manifest = Manifest(format=FORMAT, scores=scores, width=writer.width, words=writer.words)
+    Catalog(root).check_can_publish(name)
+    manifest = WriterManifest(format=FORMAT, scores=scores, width=writer.width, words=writer.words)
     state = storable(writer)
     files = {WEIGHTS: safetensors.torch.save(state), MANIFEST: manifest.model_dump_json().encode()}
     try:
@@ -52,7 +47,7 @@ def load(root: Path, name: str) -> Writer:
         fields = json.loads((folder / MANIFEST).read_bytes())
         if fields["format"] > FORMAT:
             raise BackchatError(f"Writer {name!r} was made by a newer backchat; upgrade to use it")
-        manifest = Manifest.model_validate(fields)
+        manifest = WriterManifest.model_validate(fields)
         state = safetensors.torch.load((folder / WEIGHTS).read_bytes())
         # Built without storage, so that a manifest cannot ask for more memory than its weights.
         with torch.device("meta"):

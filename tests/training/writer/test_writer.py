@@ -1,8 +1,8 @@
 import json
 import random
 import re
-from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,12 +13,9 @@ from backchat.cli import app
 from backchat.settings import load_settings
 from engine.errors import BackchatError
 from training.data.vectors import Vectors
-from training.writer import pipeline, store
-from training.writer.fit import accuracy, fit, share_of
-from training.writer.lexicon import unit_vectors
-from training.writer.model import CONTEXT, Writer
-from training.writer.novel import BREAK, Novel
-from training.writer.write import continue_text, next_words
+from training.writer import store
+from training.writer.model import BREAK, CONTEXT, Writer, continue_text, next_words
+from training.writer.train import Novel, accuracy, fit, share_of, train_writer, unit_vectors
 
 # What each animal eats is three words away from it, so guessing it takes memory.
 MEALS = {"cat": "fish", "dog": "bones", "cow": "grass", "bee": "nectar"}
@@ -31,8 +28,8 @@ def english(count):
 
 
 def train(novel, device="cpu"):
-    job = pipeline.Job(novel, torch.device(device), width=32)
-    return pipeline.train_writer(job, lambda _: None, lambda _: None)
+    with patch("training.writer.train._WIDTH", 32):
+        return train_writer(novel, torch.device(device), lambda _: None)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +72,7 @@ def test_nothing_is_learned_from_held_out_text(monkeypatch):
         seen.extend(word for sentence in sentences for word in sentence)
         return Vectors(["a"], np.ones((1, 2), np.float32))
 
-    monkeypatch.setattr(pipeline, "learn_vectors", learn)
+    monkeypatch.setattr("training.writer.train.learn_vectors", learn)
     writer, scores = train(Novel(["a", "b"] * 20, ["valid"] * 30, ["test"] * 30))
     assert set(seen) == set(writer.words) == {"a", "b"}
     assert scores == {"accuracy": 0, "baseline": 0}
@@ -95,11 +92,11 @@ def test_a_prediction_rests_on_the_last_twenty_words():
 
 
 def test_a_deadline_cuts_training_short():
-    writer, steps = untrained(["a", "b"]), []
+    writer = untrained(["a", "b"])
     ids = writer.encode(["a", "b"] * 20_000)
-    fit(writer, ids, ids[:50], 0.0, steps.append)
-    assert 10 < len(steps) < 100
-    assert steps[-1].share == 1
+    progress = fit(writer, ids, ids[:50], 0.0)
+    assert 10 < progress.steps < 100
+    assert progress.share == 1
 
 
 def test_a_files_vectors_go_to_their_words_and_the_rest_are_made_up():
@@ -187,7 +184,7 @@ def test_a_truncated_file_is_explained(writer, home, file):
 def test_the_commands_learn_chinese_from_a_vector_file(home, monkeypatch):
     # In this process, to spare loading torch twice; `start` would replace pytest's logging.
     monkeypatch.setattr("backchat.cli.writer.start", load_settings)
-    monkeypatch.setattr(pipeline, "Job", partial(pipeline.Job, width=32))
+    monkeypatch.setattr("training.writer.train._WIDTH", 32)
     Path("novel.txt").write_text("\n\n".join(random.Random(0).choices(CHINESE, k=300)), "utf-8")
     rows = [f"{w} {' '.join(map(str, np.eye(16)[n]))}" for n, w in enumerate(["读书", "姐姐"])]
     Path("zh.vec").write_text("\n".join(["2 16", *rows]), "utf-8")
@@ -197,6 +194,7 @@ def test_the_commands_learn_chinese_from_a_vector_file(home, monkeypatch):
 
     said = run("train novel.txt --name 红楼 --vectors zh.vec --device cpu")
     assert "vectors for 2 of" in said
+    assert re.search(r"^100% loss \d+\.\d\d; validation: [\d.]+%$", said, re.MULTILINE)
     measured, baseline = map(float, re.findall(r"([\d.]+)%", said.split("Published")[1]))
     assert measured > 3 * baseline
     assert (home / "writers" / "红楼").is_dir()
