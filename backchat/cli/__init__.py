@@ -6,15 +6,14 @@ import sys
 
 import typer
 
-from backchat.cli.doctor import doctor
 from backchat.cli.evaluate import eval_
 from backchat.cli.models import models
+from backchat.cli.options import missing_extra
 from backchat.cli.prepare import prepare
 from backchat.cli.reply import reply
-from backchat.cli.run import chat, platform_command, run, worker
+from backchat.cli.run import chat, doctor, platform_command, run, worker
 from backchat.cli.train import train
 from backchat.cli.writer import writers
-from backchat.extras import missing_extra
 from bots.registry import platforms
 from engine.errors import BackchatError
 
@@ -25,10 +24,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(prepare)
-app.command()(train)
-app.command("eval")(eval_)
-app.command()(reply)
 app.command()(run)
 app.command()(chat)
 for spec in platforms().values():
@@ -37,6 +32,10 @@ for spec in platforms().values():
     )
 app.command()(worker)
 app.command()(doctor)
+app.command()(prepare)
+app.command()(train)
+app.command("eval")(eval_)
+app.command()(reply)
 app.add_typer(writers, name="writer")
 app.add_typer(models, name="models")
 log = logging.getLogger("backchat")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from typer import Option
 
+from bots.registry import platforms
 from engine.errors import BackchatError
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ Decode = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
+_MODEL_EXTRA = (
+    "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece snowballstemmer "
+    "torch yaml"
+)
 
 
 def start(quiet: bool = False) -> "BotSettings":
@@ -75,3 +80,12 @@ def with_selector(settings: "Settings", call: Callable[["ModelSelector"], Awaita
 
 def default_model(settings: "Settings") -> str:
     return with_selector(settings, lambda selector: selector.default()).name
+
+
+def missing_extra(error: ModuleNotFoundError) -> str:
+    """How to install what is missing. Raises the error again if no extra would help."""
+    extras = dict.fromkeys(_MODEL_EXTRA.split(), "model")
+    extras |= {library: "bots" for spec in platforms().values() for library in spec.libraries}
+    if error.name not in extras:
+        raise error
+    return f'This needs {error.name}; in the checkout, run: pip install ".[{extras[error.name]}]"'

@@ -1,4 +1,4 @@
-"""`backchat run`, `chat`, `worker` and each platform's command."""
+"""`backchat run`, `chat`, `worker`, `doctor` and each platform's command."""
 
 from collections.abc import Callable
 
@@ -60,3 +60,19 @@ def worker() -> None:
     settings = start()
     _need_redis(settings.redis_url)
     run_process(settings, {}, metrics_port=_WORKER_METRICS_PORT)
+
+
+def doctor() -> None:
+    """Check the settings, tokens, store, device and checkpoints, and say how to mend each."""
+    import asyncio
+
+    from backchat.cli.checks import examine
+
+    async def report() -> bool:
+        failed = False
+        async for subject, (grade, text) in examine():
+            typer.echo(f"{grade:5}{subject:11}{text}")
+            failed |= grade == "FAIL"
+        return failed
+
+    raise typer.Exit(int(asyncio.run(report())))

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from importlib.util import find_spec
 
-from backchat.extras import missing_extra
+from backchat.cli.options import missing_extra
 from backchat.settings import load_settings
 from bots.platform import Diagnosis, Platform
 from bots.registry import PlatformSpec, platforms

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from backchat.checks import examine
+from backchat.cli.checks import examine
 from engine.queue.switch import ModelRef, ModelSelector
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
