@@ -46,7 +46,7 @@ async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None
         stop.set()
         await race(_drained(bot), asyncio.sleep(DRAIN_SECONDS))
 
-    if bot.platform.missing_permission_notice and await bot.rooms.need_every_message(bot.account):
+    if bot.platform.missing_permission_notice and await bot.needs_every_message():
         log.warning("%s", say("en", bot.platform.missing_permission_notice))
     await bot.store.put(ACCOUNTS, bot.account, bot.account)
     await race(receive_then_drain(), Delivery(bot, lease).run())
@@ -60,7 +60,6 @@ async def serve(
     stop: asyncio.Event,
 ) -> None:
     """Serve until `stop` is set, then send what is left, for a few seconds at most."""
-
     async with AsyncExitStack() as connection:
         accounts = []
 

@@ -42,22 +42,19 @@ def _check_token(value: SecretStr | None) -> SecretStr | None:
     return SecretStr(token) if token else None
 
 
-def _check_api_url(value: str) -> str:
-    if not is_url(value, ("http", "https")):
-        raise ValueError("use an address such as http://127.0.0.1:8081")
-    return value.rstrip("/")
+def url_like(example: str, *schemes: str) -> AfterValidator:
+    def check(value: str | SecretStr | None) -> object:
+        text = value.get_secret_value() if isinstance(value, SecretStr) else value
+        if text and not is_url(text, schemes):
+            raise ValueError(f"use an address such as {example}")
+        return value
 
-
-def check_proxy(value: SecretStr | None, socks: bool = False) -> SecretStr | None:
-    schemes = ("http", "socks5", "socks5h") if socks else ("http",)
-    if value and not is_url(value.get_secret_value(), schemes):
-        other = " or socks5://127.0.0.1:1080" if socks else ""
-        raise ValueError(f"use an address such as http://127.0.0.1:7890{other}")
-    return value
+    return AfterValidator(check)
 
 
 Token = Annotated[SecretStr | None, AfterValidator(_check_token)]
-ApiUrl = Annotated[str, AfterValidator(_check_api_url)]
+_NO_LAST_SLASH = AfterValidator(lambda url: url.rstrip("/"))
+ApiUrl = Annotated[str, url_like("http://127.0.0.1:8081", "http", "https"), _NO_LAST_SLASH]
 
 
 class BotSettings(Settings):

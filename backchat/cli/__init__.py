@@ -8,11 +8,10 @@ import typer
 
 from backchat.cli.evaluate import eval_
 from backchat.cli.models import models
-from backchat.cli.options import missing_extra
-from backchat.cli.prepare import prepare
+from backchat.cli.options import advice_for
 from backchat.cli.reply import reply
 from backchat.cli.run import chat, doctor, platform_command, run, worker
-from backchat.cli.train import train
+from backchat.cli.train import prepare, train
 from backchat.cli.writer import writers
 from bots.registry import platforms
 from engine.errors import BackchatError
@@ -41,25 +40,19 @@ app.add_typer(models, name="models")
 log = logging.getLogger("backchat")
 
 
-def _fail(reason: str) -> None:
-    from engine.monitoring.logs import logs_json
-
-    if logs_json():
-        log.error("%s", reason)
-        sys.exit(1)
-    sys.exit(reason)
-
-
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="backchat")
-    except BackchatError as error:
-        _fail(" ".join(str(error).splitlines()))
-    except ModuleNotFoundError as error:
-        _fail(missing_extra(error))
+    except (BackchatError, ModuleNotFoundError) as error:
+        from engine.monitoring.logs import logs_json
+
+        if not logs_json():
+            sys.exit(advice_for(error))
+        log.error("%s", advice_for(error))
+        sys.exit(1)
     except Exception:
         # Through the log, whose formatter blanks out tokens and passwords.
         log.exception("backchat stopped on an unexpected error")

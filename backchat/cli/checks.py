@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from importlib.util import find_spec
 
-from backchat.cli.options import missing_extra
+from backchat.cli.options import advice_for
 from backchat.settings import load_settings
 from bots.platform import Diagnosis, Platform
 from bots.registry import PlatformSpec, platforms
@@ -75,15 +75,6 @@ async def _workers_elsewhere(settings: Settings) -> Diagnosis:
     return Diagnosis("ok", f"Running elsewhere, on {', '.join(w.device for w in workers)}")
 
 
-async def _attempt(check: Callable[[], Awaitable[Diagnosis]]) -> Diagnosis:
-    try:
-        return await check()
-    except BackchatError as error:
-        return Diagnosis("FAIL", " ".join(str(error).splitlines()))
-    except ModuleNotFoundError as error:
-        return Diagnosis("FAIL", missing_extra(error))
-
-
 async def examine() -> AsyncIterator[tuple[str, Diagnosis]]:
     """Each subject with its diagnosis, as soon as that is known."""
     try:
@@ -101,5 +92,8 @@ async def examine() -> AsyncIterator[tuple[str, Diagnosis]]:
     else:
         checks |= {"device": _device, "checkpoint": _checkpoints, "answers": _answers}
     for subject, check in checks.items():
-        grade, text = await _attempt(partial(check, settings))
+        try:
+            grade, text = await check(settings)
+        except (BackchatError, ModuleNotFoundError) as error:
+            grade, text = "FAIL", advice_for(error)
         yield subject, Diagnosis(grade, redact(text, settings.secrets()))

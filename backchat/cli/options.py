@@ -23,6 +23,9 @@ Decode = Annotated[
     Literal["greedy", "beam", "sample", "rank"] | None, Option(help="How to decode.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Speaker = Annotated[str | None, Option(help="Learn only this person's replies.")]
+CorpusFormat = Annotated[str | None, Option("--format", help="If it is not recognised.")]
+Encoding = Annotated[str | None, Option(help="Such as gbk, if it is not recognised.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 _MODEL_EXTRA = (
     "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece snowballstemmer "
@@ -82,8 +85,10 @@ def default_model(settings: "Settings") -> str:
     return with_selector(settings, lambda selector: selector.default()).name
 
 
-def missing_extra(error: ModuleNotFoundError) -> str:
-    """How to install what is missing. Raises the error again if no extra would help."""
+def advice_for(error: BackchatError | ModuleNotFoundError) -> str:
+    """One line that says what to do. A missing module that no extra holds is raised again."""
+    if isinstance(error, BackchatError):
+        return " ".join(str(error).splitlines())
     extras = dict.fromkeys(_MODEL_EXTRA.split(), "model")
     extras |= {library: "bots" for spec in platforms().values() for library in spec.libraries}
     if error.name not in extras:

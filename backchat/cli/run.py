@@ -11,13 +11,6 @@ from engine.errors import BackchatError
 _RUN_METRICS_PORT, _WORKER_METRICS_PORT = 9700, 9730
 
 
-def _need_redis(url: object) -> None:
-    if not url:
-        raise BackchatError(
-            "Separate processes meet in Redis: set BACKCHAT_REDIS_URL, or use `backchat run`"
-        )
-
-
 def run() -> None:
     """Serve each platform that has a token, with a worker. With no token, chat in the terminal."""
     from backchat.process import run_process
@@ -41,25 +34,27 @@ def chat(model: Model = None) -> None:
     run_process(terminal_settings(settings), {"console": Console()}, terminal_model=name)
 
 
+def _run_over_redis(spec: PlatformSpec | None) -> None:
+    """One platform's bot in a process of its own, or with None, a worker."""
+    from backchat.process import run_process
+
+    settings = start()
+    adapters = {spec.name: spec.adapter_class()(settings)} if spec else {}
+    if not settings.redis_url:
+        raise BackchatError(
+            "Separate processes meet in Redis: set BACKCHAT_REDIS_URL, or use `backchat run`"
+        )
+    port = spec.metrics_port if spec else _WORKER_METRICS_PORT
+    run_process(settings, adapters, with_worker=spec is None, metrics_port=port)
+
+
 def platform_command(spec: PlatformSpec) -> Callable[[], None]:
-    def command() -> None:
-        from backchat.process import run_process
-
-        settings = start()
-        adapters = {spec.name: spec.adapter_class()(settings)}
-        _need_redis(settings.redis_url)
-        run_process(settings, adapters, with_worker=False, metrics_port=spec.metrics_port)
-
-    return command
+    return lambda: _run_over_redis(spec)
 
 
 def worker() -> None:
     """Run only a worker, over Redis."""
-    from backchat.process import run_process
-
-    settings = start()
-    _need_redis(settings.redis_url)
-    run_process(settings, {}, metrics_port=_WORKER_METRICS_PORT)
+    _run_over_redis(None)
 
 
 def doctor() -> None:

@@ -1,6 +1,7 @@
-"""`backchat train`."""
+"""`backchat prepare` and `backchat train`."""
 
 import json
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +9,49 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.options import Device, Minutes, limit_thread_spinning, seconds_allowed, start
+from backchat.cli.options import (
+    AsJson,
+    CorpusFormat,
+    Device,
+    Encoding,
+    Minutes,
+    Speaker,
+    limit_thread_spinning,
+    seconds_allowed,
+    start,
+)
 
 _CLOSING_SECONDS = 6.0  # to save, publish and write the report
+
+
+def prepare(
+    files: Annotated[list[Path], Argument(help="Corpus files, folders or zip archives.")],
+    out: Annotated[Path, Option(help="The folder to write to.")],
+    corpus_format: CorpusFormat = None,
+    encoding: Encoding = None,
+    speaker: Speaker = None,
+    keep_contacts: Annotated[
+        bool, Option("--keep-contacts", help="Keep e-mail addresses, phone numbers and links.")
+    ] = False,
+    reply_cap: Annotated[
+        int | None, Option(min=1, help="How often one reply may be learned.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Clean a corpus and split it for training, validation and testing."""
+    from training.data import corpus
+    from training.data.cleaning import PrepareOptions
+    from training.data.folder import CONSENT
+
+    options = PrepareOptions(corpus_format, encoding, speaker, keep_contacts, reply_cap)
+    report = corpus.prepare(files, out, options)
+    if as_json:
+        typer.echo(json.dumps(report.as_json(), ensure_ascii=False))
+    else:
+        typer.echo("\n".join(report.lines()))
+        typer.echo(f"Train on it: backchat train {shlex.quote(str(out))} --name mine")
+    if report.private:
+        typer.echo(CONSENT, err=as_json)
 
 
 def _fingerprint(path: Path) -> str:
@@ -29,11 +70,9 @@ def train(
         Option("--from", help="A checkpoint to fine-tune, or none. Small corpora get the starter."),
     ] = None,
     valid: Annotated[Path | None, Option(help="Validate on this file; split nothing off.")] = None,
-    speaker: Annotated[str | None, Option(help="Learn only this person's replies.")] = None,
-    corpus_format: Annotated[
-        str | None, Option("--format", help="If it is not recognised.")
-    ] = None,
-    encoding: Annotated[str | None, Option(help="If it is not recognised.")] = None,
+    speaker: Speaker = None,
+    corpus_format: CorpusFormat = None,
+    encoding: Encoding = None,
     minutes: Minutes = None,
     device: Device = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,

@@ -7,7 +7,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from backchat.cli.options import Device, Minutes, limit_thread_spinning, seconds_allowed, start
+from backchat.cli.options import (
+    Device,
+    Encoding,
+    Minutes,
+    limit_thread_spinning,
+    seconds_allowed,
+    start,
+)
 from engine.errors import BackchatError
 
 _FOLDER = "writers"
@@ -26,7 +33,7 @@ def train(
         Path | None, Option(help="A word2vec file, binary or text, in place of learning vectors.")
     ] = None,
     minutes: Minutes = None,
-    encoding: Annotated[str | None, Option(help="The novel's encoding, such as gbk.")] = None,
+    encoding: Encoding = None,
     device: Device = None,
 ) -> None:
     """Train an LSTM to predict each next word's vector in a novel."""
@@ -37,7 +44,7 @@ def train(
     from engine.checkpoints.catalog import Catalog
     from training.data.readers.novel import prose
     from training.data.vectors import load_vectors
-    from training.writer.store import publish
+    from training.writer.model import publish
     from training.writer.train import Novel, train_writer
 
     root, chosen = settings.home / _FOLDER, pick_device(device or settings.device)
@@ -66,8 +73,7 @@ def write(
     if not 0 <= temperature <= 10:
         raise BackchatError("--temperature must be from 0 to 10")
     settings = start()
-    from training.writer.model import continue_text
-    from training.writer.store import load
+    from training.writer.model import continue_text, load
 
     loaded = load(settings.home / _FOLDER, name)
     typer.echo(continue_text(loaded, prompt, words, temperature, seed))

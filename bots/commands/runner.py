@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 
-from bots.commands.call import CommandCall, Response
+from bots.commands.handlers import CommandCall, Response
 from bots.commands.table import COMMANDS, Command
+from bots.locales import say
 from bots.platform import Incoming
-from bots.state.access import check_access
 from bots.state.bot import Bot
 from engine.errors import CheckpointError
 from engine.queue.messages import Message, Record
@@ -38,7 +38,7 @@ class CommandRunner:
         command = COMMANDS.get(incoming.command or "")
         if not (command and command.suggest and await self._permits(command, incoming)):
             return []
-        if await check_access(self._store, self._bot.settings, [incoming]) != ["allowed"]:
+        if await self._bot.check_access([incoming]) != ["allowed"]:
             return []
         typed = incoming.text.strip().casefold()
         return [text for text in await command.suggest(self._bot) if typed in text.casefold()]
@@ -50,9 +50,7 @@ class CommandRunner:
             message = message.model_copy(update={"text": incoming.quoted_author})
         if not await self._permits(command, incoming):
             log.info("Refused /%s from %s in %s", command.name, message.author, message.chat.room)
-            await self._post(
-                message, CommandCall(self._bot, message).respond(f"{command.right}s_only")
-            )
+            await self._post(message, Response(say(message.language, f"{command.right}s_only")))
         elif command.slow:
             pending = PendingCommand(command=command.name, message=message).model_dump_json()
             await self._store.swap(self._table, f"{message.chat} {message.id}", None, pending)
@@ -65,11 +63,7 @@ class CommandRunner:
         while True:
             self._added.clear()
             stored = await self._store.read(self._table)
-            found = {
-                key: pending
-                for key, text in stored.items()
-                if (pending := PendingCommand.read(text))
-            }
+            found = {k: p for k, text in stored.items() if (p := PendingCommand.read(text))}
             for key, pending in sorted(found.items(), key=lambda item: item[1].message.at):
                 message = pending.message
                 still_admin = message.author in self._bot.settings.admins

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bots.commands import checkpoints, general, status
-from bots.commands.call import CommandCall, Response
+from bots.commands import handlers
+from bots.commands.handlers import CommandCall, Response
 from bots.locales import say
 from bots.state.bot import Bot
 from engine.text.language import Language
@@ -45,17 +45,17 @@ COMMANDS: dict[str, Command] = {
         Command("help", _help),
         Command("chat", None, argument="text"),
         Command("retry", None),
-        Command("reset", general.reset),
-        Command("forget", general.forget, "anyone"),
-        Command("privacy", general.privacy, "anyone"),
-        Command("id", general.identify, "anyone"),
-        Command("settings", general.settings, "manager", "change", general.setting_changes),
-        Command("models", checkpoints.models, "admin"),
-        Command("model", checkpoints.model, "admin", "name", checkpoints.names_or_unpin, slow=True),
-        Command("default", checkpoints.default, "admin", "name", checkpoints.names, slow=True),
-        Command("rollback", checkpoints.rollback, "admin", slow=True),
-        Command("status", status.status, "admin"),
-        Command("block", general.block, "admin", "who"),
-        Command("unblock", general.unblock, "admin", "who", general.blocked),
+        Command("reset", handlers.reset),
+        Command("forget", handlers.forget, "anyone"),
+        Command("privacy", handlers.privacy, "anyone"),
+        Command("id", handlers.identify, "anyone"),
+        Command("settings", handlers.settings, "manager", "change", handlers.setting_changes),
+        Command("models", handlers.models, "admin"),
+        Command("model", handlers.model, "admin", "name", handlers.pin_choices, slow=True),
+        Command("default", handlers.default, "admin", "name", handlers.model_names, slow=True),
+        Command("rollback", handlers.rollback, "admin", slow=True),
+        Command("status", handlers.status, "admin"),
+        Command("block", handlers.block, "admin", "who"),
+        Command("unblock", handlers.unblock, "admin", "who", handlers.blocked),
     )
 }

@@ -1,34 +1,96 @@
-"""Discord as a platform."""
+"""Discord as a `Platform`: gateway events in, and replies to a channel or a slash command out."""
 
 import asyncio
+import hashlib
 import logging
+import re
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import discord
+from discord.http import Route
 
 from bots.discord import slash
-from bots.discord.client import FAULTS, NO_INTENT, Client, describe, log_in, try_to_log_in
+from bots.discord.client import (
+    FAULTS,
+    NO_INTENT,
+    Client,
+    describe,
+    is_refusal,
+    log_in,
+    try_to_log_in,
+)
 from bots.discord.events import Inbox, Origin, from_interaction, from_message, removals
 from bots.discord.gateway import Gateway
-from bots.discord.sender import Sender, escape
 from bots.discord.settings import DiscordSettings
 from bots.discord.slash import Placeholders
-from bots.platform import CHECK_SECONDS, Diagnosis, Incoming, Platform, Receiver, Suggester, split
+from bots.platform import (
+    CHECK_SECONDS,
+    Diagnosis,
+    Incoming,
+    Platform,
+    Receiver,
+    SendLater,
+    Suggester,
+    Undeliverable,
+    split,
+)
 from engine.errors import BackchatError
 from engine.lifecycle import race
 from engine.queue.messages import ChatKey, Reply
 
+_MARKUP = re.compile(
+    r"""
+      (?P<link>https?://[\w.~:/?\#@!$&+,;=%-]*[\w/=])
+    | (?=[\\*_~|`\[<])                  # styles, masked links, mentions and timestamps
+    | (?=:(?://|\w+:))                  # emoji names, and other links, in which escapes would show
+    | ^[ \t]*(?=[-\#>])                 # bullets, headings and quotes
+    | ^[ \t]*\d+(?=\.\s)                # numbered lists, which Discord would renumber
+    | \A\s*(?=[!$%&+./;=?^]\w)          # other bots' commands, such as !ban
+    | \A\s*[a-z]{1,3}(?=!\w)            # and m!play
+    """,
+    re.MULTILINE | re.VERBOSE | re.ASCII | re.IGNORECASE,
+)
+_NO_HISTORY_PERMISSION = 160002
+_TYPING_SECONDS = 5.0
+_INTERACTION = "/webhooks/{webhook_id}/{webhook_token}"
 _LONGEST_MESSAGE = 2000
 log = logging.getLogger(__name__)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    # Between angle brackets a link is clickable, has no preview and holds no markup.
+    return f"<{match[0]}>" if match["link"] else f"{match[0]}\\"
+
+
+def escape(text: str) -> str:
+    """Makes Discord show a text as it was written.
+
+    The library's `escape_markdown` leaves mentions, numbered lists and whatever is inside a link
+    alone, and puts a visible backslash before an indented dash.
+    """
+    return _MARKUP.sub(_escaped, text)
+
+
+def _delivery_error(error: Exception) -> SendLater | Undeliverable:
+    reason = describe(error)
+    if isinstance(error, discord.RateLimited):
+        return SendLater(reason, error.retry_after)
+    if not isinstance(error, discord.HTTPException):
+        return SendLater(reason)
+    # After a 401 the reply stays in the outbox, for a restart with the right token.
+    if is_refusal(error) and error.status != 401:
+        return Undeliverable(reason)
+    asked = error.response.headers.get("Retry-After", "")
+    return SendLater(reason, float(asked) if asked.isdecimal() else None)
 
 
 class Discord(Platform):
     sends_per_second = 45  # of 50 requests a second, leaving room for the calls that are not sends
 
     _client: Client
-    _sender: Sender
 
     def __init__(self, settings: DiscordSettings) -> None:
         super().__init__()
@@ -36,21 +98,22 @@ class Discord(Platform):
             raise BackchatError(
                 "Set BACKCHAT_DISCORD_TOKEN to the token from the Bot page of the Developer Portal"
             )
-        self._settings, self._placeholders = settings, Placeholders()
+        self._settings, self._placeholders = settings, Placeholders(self._start)
         self._background: set[asyncio.Task[None]] = set()
         self.missing_permission_notice = (
             None if settings.discord_needs_content else "no_content_intent"
         )
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs it in the background, until the connection ends at the latest."""
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+        return task
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:
         async with await log_in(self._settings) as self._client:
-            self._sender = Sender(self._client, self._placeholders)
             user, invite = self._client.user, self._client.invite
             log.info("Connected to Discord as %s; add it to a server with %s", user, invite)
             # In the background, because messages are missed for as long as the gateway waits.
@@ -59,7 +122,7 @@ class Discord(Platform):
                 yield f"discord:{self._client.bot_id}"
             finally:
                 running = [task for task in self._background if task.cancel()]
-                await asyncio.gather(*running, self._placeholders.aclose(), return_exceptions=True)
+                await asyncio.gather(*running, return_exceptions=True)
 
     async def check(self) -> Diagnosis:
         settings = self._settings
@@ -94,11 +157,9 @@ class Discord(Platform):
             for removed in removals(event, subject, bot):
                 inbox.add(removed)
 
-        self._client.take = take
+        self._client.take, gateway = take, Gateway(self._client, self.health, inbox.wait_for_space)
         try:
-            await race(
-                Gateway(self._client, self.health, inbox.wait_for_space).run(), inbox.write()
-            )
+            await race(gateway.run(), inbox.write())
         finally:
             self._placeholders.keep_all()
 
@@ -106,11 +167,59 @@ class Discord(Platform):
         if token := Origin.model_validate_json(incoming.route).interaction_token:
             self._placeholders.decide(token, keep=False)
 
-    async def show_typing(self, chat: ChatKey) -> None:
-        await self._sender.show_typing(chat)
-
-    async def send(self, reply: Reply, text: str, part: int) -> None:
-        await self._sender.send(reply, text, part)
-
     def render(self, text: str) -> list[str]:
         return split(text, _LONGEST_MESSAGE, escape)
+
+    async def send(self, reply: Reply, text: str, part: int) -> None:
+        origin = Origin.model_validate_json(reply.route or "{}")
+        token = origin.interaction_token
+        try:
+            if not (token and await self._answer_command(token, text, part)):
+                await self._post(reply, text, part, origin.quote if part == 0 else None)
+        except FAULTS as error:
+            raise _delivery_error(error) from None
+
+    async def show_typing(self, chat: ChatKey) -> None:
+        with suppress(*FAULTS):
+            await self._client.call(self._channel(chat).typing(), _TYPING_SECONDS)
+
+    async def _answer_command(self, token: str, text: str, part: int) -> bool:
+        """False if the token has expired, or the placeholder is gone or was never shown."""
+        await self._placeholders.claim(token)
+        # Editing the placeholder is safe to repeat, which a follow-up is not.
+        method, path = ("POST", "") if part else ("PATCH", "/messages/@original")
+        route = Route(
+            method, _INTERACTION + path, webhook_id=self._client.application_id, webhook_token=token
+        )
+        # Not through `Webhook`, whose `edit_message` cannot suppress embeds.
+        body = {
+            "content": text,
+            "allowed_mentions": discord.AllowedMentions.none().to_dict(),
+            "flags": discord.MessageFlags.suppress_embeds.flag,
+        }
+        try:
+            await self._client.request(route, json=body)
+        except discord.HTTPException as error:
+            if error.status in (401, 404):
+                return False
+            raise
+        return True
+
+    def _channel(self, chat: ChatKey) -> discord.PartialMessageable:
+        return self._client.get_partial_messageable(int(chat.topic or chat.chat))
+
+    async def _post(self, reply: Reply, text: str, part: int, quote: str | None) -> None:
+        channel = self._channel(reply.chat)
+        nonce = hashlib.sha256(f"{reply.chat} {reply.id} {part}".encode()).hexdigest()[:25]
+        send = partial(channel.send, text, nonce=nonce, suppress_embeds=True)
+        if quote:
+            # The library sends ids as it gets them, and Discord's API description asks for strings.
+            ids: dict[str, Any] = {"message_id": quote, "channel_id": str(channel.id)}
+            reference = discord.MessageReference(**ids, fail_if_not_exists=False)
+            try:
+                await self._client.call(send(reference=reference))
+                return
+            except discord.HTTPException as error:
+                if error.code != _NO_HISTORY_PERMISSION:
+                    raise
+        await self._client.call(send())

@@ -68,22 +68,27 @@ class GatewayInfo(Record):
     session_start_limit: SessionStartLimit
 
 
-class SessionLimiter:
-    """Spaces out new sessions. Discord resets the token of a bot that starts too many."""
+class Gateway:
+    """Runs as many shards as Discord recommends, and starts anew when it asks for more."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(
+        self, client: Client, health: Health, wait_for_space: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.client, self.health, self.wait_for_space = client, health, wait_for_space
         self._daily_limit = asyncio.Lock()
         self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def info(self) -> GatewayInfo:
-        return GatewayInfo.model_validate(await self._client.request(Route("GET", "/gateway/bot")))
+    async def _info(self) -> GatewayInfo:
+        return GatewayInfo.model_validate(await self.client.request(Route("GET", "/gateway/bot")))
 
     @asynccontextmanager
-    async def turn(self, shard: int) -> AsyncIterator[URL]:
-        """Wait for the right to start one session, and give the address to start it at."""
+    async def new_session(self, shard: int) -> AsyncIterator[URL]:
+        """Wait for the right to start one session, and give the address to start it at.
+
+        Discord resets the token of a bot that starts too many.
+        """
         async with self._daily_limit:
-            info = await self.info()
+            info = await self._info()
             limit = info.session_start_limit
             if seconds := limit.pause():
                 log.warning(
@@ -102,25 +107,14 @@ class SessionLimiter:
             raise
         asyncio.get_running_loop().call_later(IDENTIFY_SECONDS, bucket.release)
 
-
-class Gateway:
-    """Runs as many shards as Discord recommends, and starts anew when it asks for more."""
-
-    def __init__(
-        self, client: Client, health: Health, wait_for_space: Callable[[], Awaitable[None]]
-    ) -> None:
-        self.client, self.health, self.wait_for_space = client, health, wait_for_space
-        self.sessions = SessionLimiter(client)
-
     async def run(self) -> None:
         while True:
             attempts = retrying(partial(self.note_fault, "gateway"))
-            info: GatewayInfo = await attempts(self.sessions.info)
-            count = info.shards
+            info: GatewayInfo = await attempts(self._info)
             self.health.up("gateway")
-            self.client.use_shards(count)
-            await race(*(Shard(self, number).run() for number in range(count)))
-            log.info("Discord asks for more than %d shards", count)
+            self.client.use_shards(info.shards)
+            await race(*(Shard(self, number).run() for number in range(info.shards)))
+            log.info("Discord asks for more than %d shards", info.shards)
 
     def note_fault(self, part: str, error: Exception) -> None:
         if isinstance(error, discord.HTTPException) and error.status == 401:
@@ -160,7 +154,7 @@ class Shard:
             return await self._dial(
                 gateway=last.gateway, resume=True, session=last.session_id, sequence=last.sequence
             )
-        async with self._gateway.sessions.turn(self._number) as address:
+        async with self._gateway.new_session(self._number) as address:
             return await self._dial(gateway=address, initial=True)
 
     async def _dial(self, **how: Any) -> DiscordWebSocket:

@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, SecretStr
+from pydantic import SecretStr
 
-from bots.settings import ApiUrl, BotSettings, Token, check_proxy
+from bots.settings import ApiUrl, BotSettings, Token, url_like
 
 
 class DiscordSettings(BotSettings):
     discord_token: Token = None
     discord_api_url: ApiUrl = "https://discord.com"
-    discord_proxy: Annotated[SecretStr | None, AfterValidator(check_proxy)] = None
+    discord_proxy: Annotated[SecretStr | None, url_like("http://127.0.0.1:7890", "http")] = None
     discord_message_content: bool = False
 
     @property

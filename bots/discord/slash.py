@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
 import discord
@@ -72,12 +73,13 @@ class Placeholders:
     a placeholder that nothing claims is deleted after a while.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, start: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]) -> None:
+        self._start = start
         self._shown: dict[str, _Shown] = {}
 
     def show(self, interaction: discord.Interaction) -> None:
         kept = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._hold(interaction, kept))
+        task = self._start(self._hold(interaction, kept))
         self._shown[interaction.token] = _Shown(task, kept)
         task.add_done_callback(lambda _: self._shown.pop(interaction.token, None))
 
@@ -95,12 +97,6 @@ class Placeholders:
         """Another process may answer from now on, and deleting would remove its answer."""
         for token in self._shown:
             self.decide(token, keep=True)
-
-    async def aclose(self) -> None:
-        tasks = [shown.task for shown in self._shown.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _hold(self, interaction: discord.Interaction, kept: asyncio.Future[bool]) -> None:
         try:

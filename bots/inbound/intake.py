@@ -1,28 +1,62 @@
-"""Decides which incoming events are for the bot and what each asks, and stores them."""
+"""Decides which incoming events are for the bot and what each asks, and stores them.
+
+The rate limits live in memory, since one process at a time receives for a bot.
+"""
 
 import random
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
-from bots.inbound.limits import REMEMBERED, NoticeThrottle, RateLimiter
 from bots.locales import say
 from bots.platform import Event, Incoming, Moved, Removed
 from bots.settings import Trigger
-from bots.state.access import Access, check_access
-from bots.state.bot import Bot, Preferences
+from bots.state.bot import Access, Bot, Preferences
 from engine.queue.messages import Message
 from engine.queue.store.base import RECEIVERS, Superseded
 from engine.text.language import Language, language_of
 
+REMEMBERED = 20_000
+"""The size of each in-memory cache of people or chats."""
+_MINUTE = 60.0
 MAX_CHARACTERS = 4096
 """A longer message keeps its end; no model reads more than that."""
 _BROADCAST = re.compile(r"@(everyone|here)\b", re.ASCII)
+
+
+class RateLimiter:
+    """Token buckets that hold a minute's allowance."""
+
+    def __init__(self) -> None:
+        self._buckets: LRUCache[str, tuple[float, float]] = LRUCache(REMEMBERED)
+
+    def admit(self, rates: Mapping[str, int], now: float) -> bool:
+        """Take from all of these buckets or none, so one person's flood cannot drain a chat's."""
+        levels = {}
+        for key, rate in rates.items():
+            if rate:
+                level, then = self._buckets.get(key, (rate, now))
+                levels[key] = min(rate, level + (now - then) * rate / _MINUTE)
+        if any(level < 1 for level in levels.values()):
+            return False
+        self._buckets.update({key: (level - 1, now) for key, level in levels.items()})
+        return True
+
+
+class NoticeThrottle:
+    """Lets a notice through once, and again only after a minute without its cause."""
+
+    def __init__(self) -> None:
+        self._latest: LRUCache[Hashable, float] = LRUCache(REMEMBERED)
+
+    def is_first(self, key: Hashable, now: float) -> bool:
+        latest, self._latest[key] = self._latest.get(key), now
+        return latest is None or now - latest > _MINUTE
 
 
 def is_invited(incoming: Incoming) -> bool:
@@ -98,9 +132,9 @@ class Intake:
             if not isinstance(step, list) or _has_handler(step[-1]):
                 await self._check_still_receiver()
             if isinstance(step, Moved):
-                await self._bot.rooms.move(step.old, step.new)
+                await self._bot.move_room(step.old, step.new)
             elif isinstance(step, Removed):
-                await self._bot.rooms.remove(step.scope)
+                await self._bot.remove_room(step.scope)
             else:
                 await self._take_messages(step)
 
@@ -112,12 +146,12 @@ class Intake:
 
     async def _take_messages(self, batch: list[Incoming]) -> None:
         bot, chance = self._bot, self._bot.settings.interject_chance
-        chosen = await bot.rooms.preferences([incoming.chat.room for incoming in batch])
+        chosen = await bot.preferences([incoming.chat.room for incoming in batch])
         batch = [i for i in batch if should_answer(i, chosen[i.chat.room].trigger, chance)]
         if not (batch := self._without_rest_of_albums(batch)):
             return
         self._to_queue = []
-        accesses = await check_access(bot.store, bot.settings, batch)
+        accesses = await bot.check_access(batch)
         for incoming, access in zip(batch, accesses, strict=True):
             language = self._language_for(incoming)
             message = to_message(incoming, chosen[incoming.chat.room], language, time.time())

@@ -125,7 +125,7 @@ class Delivery:
         try:
             await self._platform.send(reply, parts[attempt.parts_sent], attempt.parts_sent)
         except SendElsewhere as moved:
-            await self._bot.rooms.move(reply.chat.room, moved.room)
+            await self._bot.move_room(reply.chat.room, moved.room)
             return None, 0.0
         except Undeliverable as error:
             log.warning("Cannot send to %s: %s", reply.chat.room, error)

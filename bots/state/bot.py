@@ -1,17 +1,25 @@
-"""What the parts of one running bot share, and each room's own settings."""
+"""What the parts of one running bot share: each room's settings, and the allow and block lists."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from bots.platform import Platform
-from bots.settings import BotSettings, MemoryScope, Trigger
-from bots.state.access import BLOCKED, FORMER_NAMES
-from engine.queue.messages import Record
+from bots.platform import Incoming, Platform
+from bots.registry import platforms
+from bots.settings import LISTABLE, BotSettings, MemoryScope, Trigger, split_ids
+from engine.queue.messages import ChatKey, Record
 from engine.queue.store.base import Store
 from engine.queue.switch import ModelSelector
 
+BLOCKED = "blocked"
+"""The table of /block, which adds to BACKCHAT_BLOCK."""
+FORMER_NAMES = "formerly"
+"""The table of moved rooms' earlier names, which the lists in the settings may still use."""
+Access = Literal["allowed", "unlisted", "blocked"]
+_LONGEST_TARGET = 64  # a platform and two ids of 20 digits, with room for spaces
 _PREFERENCES = "preferences"
 LanguageChoice = Literal["auto", "en", "zh"]
 CHOICES: dict[str, tuple[str, ...]] = {
@@ -22,67 +30,95 @@ CHOICES: dict[str, tuple[str, ...]] = {
 log = logging.getLogger(__name__)
 
 
+def parse_target(text: str, chat: ChatKey) -> str | None:
+    """The list entry that an admin in `chat` means, who may leave out the platform."""
+    if len(text) > _LONGEST_TARGET:
+        return None
+    match split_ids(text):
+        case ["here"]:
+            return chat.room
+        case [word]:
+            spec = platforms().get(chat.platform)
+            for shorthand, entry in spec.shorthands.items() if spec else ():
+                word = re.sub(shorthand, entry.format(bot=chat.bot), word)
+            if word.startswith("-"):  # no person has such an id
+                return None
+            return next(filter(LISTABLE.fullmatch, [word, f"{chat.platform}:{word}"]), None)
+    return None
+
+
 class Preferences(Record):
     trigger: Trigger
     memory: MemoryScope
     language: LanguageChoice = "auto"
 
 
-class Rooms:
-    """Stores each /settings choice by itself, so that the others follow the operator's settings."""
-
-    def __init__(self, store: Store, selector: ModelSelector, settings: BotSettings) -> None:
-        self._store, self._selector = store, selector
-        self._defaults = Preferences(trigger=settings.trigger, memory=settings.memory)
+@dataclass
+class Bot:
+    platform: Platform
+    account: str
+    store: Store
+    selector: ModelSelector
+    settings: BotSettings
+    latencies: deque[float] = field(default_factory=lambda: deque(maxlen=500))
+    """Seconds from message to delivered answer, for the latest answers."""
 
     async def preferences(self, rooms: Sequence[str]) -> dict[str, Preferences]:
-        found = dict.fromkeys(rooms, self._defaults)
+        defaults = Preferences(trigger=self.settings.trigger, memory=self.settings.memory)
+        found = dict.fromkeys(rooms, defaults)
         keys = [f"{room} {name}" for room in found for name in CHOICES]
-        for key, value in (await self._store.read(_PREFERENCES, keys)).items():
+        for key, value in (await self.store.read(_PREFERENCES, keys)).items():
             room, name = key.split()
             if value in CHOICES[name]:
                 found[room] = found[room].model_copy(update={name: value})
         return found
 
     async def choose(self, room: str, name: str, value: str) -> None:
-        await self._store.put(_PREFERENCES, f"{room} {name}", value)
+        """Each choice is stored by itself, so that the others follow the operator's settings."""
+        await self.store.put(_PREFERENCES, f"{room} {name}", value)
 
-    async def need_every_message(self, account: str) -> bool:
+    async def needs_every_message(self) -> bool:
         """Whether the default trigger or any room's is more than a mention."""
-        chosen = (await self._store.read(_PREFERENCES)).items()
-        own = (v for k, v in chosen if k.startswith(f"{account}:") and k.endswith(" trigger"))
-        return {self._defaults.trigger, *own} != {"mention"}
+        prefix, chosen = f"{self.account}:", (await self.store.read(_PREFERENCES)).items()
+        own = (v for k, v in chosen if k.startswith(prefix) and k.endswith(" trigger"))
+        return {self.settings.trigger, *own} != {"mention"}
 
-    async def move(self, old: str, new: str) -> None:
+    async def move_room(self, old: str, new: str) -> None:
         """Safe to repeat. Messages move last, so that the room's own model answers them."""
-        await self._store.put(FORMER_NAMES, new, old)
-        await self._store.rename(BLOCKED, old, new)
+        await self.store.put(FORMER_NAMES, new, old)
+        await self.store.rename(BLOCKED, old, new)
         for name in CHOICES:
-            await self._store.rename(_PREFERENCES, f"{old} {name}", f"{new} {name}")
-        await self._selector.move(old, new)
-        await self._store.move(old, new)
+            await self.store.rename(_PREFERENCES, f"{old} {name}", f"{new} {name}")
+        await self.selector.move(old, new)
+        await self.store.move(old, new)
         log.info("%s is now %s", old, new)
 
-    async def remove(self, scope: str) -> None:
+    async def remove_room(self, scope: str) -> None:
         """The operator's lists stay, or adding the bot again would lift a block."""
-        await self._store.clear(scope)
+        await self.store.clear(scope)
         for name in CHOICES:
-            await self._store.put(_PREFERENCES, f"{scope} {name}", None)
-        await self._selector.pin(scope, None)
+            await self.store.put(_PREFERENCES, f"{scope} {name}", None)
+        await self.selector.pin(scope, None)
         log.debug("Erased %s, which the bot has lost", scope)
 
+    async def check_access(self, batch: Sequence[Incoming]) -> list[Access]:
+        """The block list overrides the allow list, and neither applies to the operator's admins."""
+        settings = self.settings
+        # A chat can also be listed by its id alone, which nothing else on its platform has.
+        names = [
+            {i.author, i.chat.room, f"{i.chat.platform}:{i.chat.chat}", *i.memberships}
+            for i in batch
+        ]
+        if settings.allow or settings.block:
+            formerly = await self.store.read(FORMER_NAMES, [i.chat.room for i in batch])
+            names = [known | {formerly[n] for n in known if n in formerly} for known in names]
+        blocked = await self.store.read(BLOCKED, list(set().union(*names)))
 
-class Bot:
-    def __init__(
-        self,
-        platform: Platform,
-        account: str,
-        store: Store,
-        selector: ModelSelector,
-        settings: BotSettings,
-    ) -> None:
-        self.platform, self.account = platform, account
-        self.store, self.selector, self.settings = store, selector, settings
-        self.rooms = Rooms(store, selector, settings)
-        self.latencies: deque[float] = deque(maxlen=500)
-        """Seconds from message to delivered answer, for the latest answers."""
+        def access(incoming: Incoming, known: set[str]) -> Access:
+            if incoming.author in settings.admins:
+                return "allowed"
+            if any(name in settings.block or name in blocked for name in known):
+                return "blocked"
+            return "unlisted" if settings.allow and known.isdisjoint(settings.allow) else "allowed"
+
+        return list(map(access, batch, names))

@@ -33,7 +33,7 @@ from bots.platform import (
     Undeliverable,
     split,
 )
-from bots.telegram.client import WRONG_TOKEN, Retry, asked_wait, call_raw, open_configured, reason
+from bots.telegram.client import WRONG_TOKEN, Retry, asked_wait, call_raw, open_bot, reason
 from bots.telegram.receiving import Webhook, poll
 from bots.telegram.settings import TelegramSettings
 from bots.telegram.updates import room, translate
@@ -101,7 +101,7 @@ class Telegram(Platform):
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:
-        async with open_configured(self._settings, self._timeout) as self._bot:
+        async with open_bot(self._settings, self._timeout) as self._bot:
             await self._retry.until_answered(self._bot.initialize)
             await self._register_menus()
             link = self._bot.link
@@ -113,7 +113,7 @@ class Telegram(Platform):
 
     async def check(self) -> Diagnosis:
         settings = self._settings
-        async with open_configured(settings, CHECK_SECONDS) as bot:
+        async with open_bot(settings, CHECK_SECONDS) as bot:
             try:
                 me = await bot.get_me()
                 webhook = await bot.get_webhook_info() if settings.telegram_webhook_url else None

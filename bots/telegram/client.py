@@ -6,7 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any, TypeVar, cast
@@ -117,9 +117,7 @@ def note_skipped(error: Exception) -> None:
 
 
 @asynccontextmanager
-async def open_bot(
-    token: str, api_url: str, timeout: float, proxy: str | None = None
-) -> AsyncIterator[Bot]:
+async def open_bot(settings: TelegramSettings, timeout: float) -> AsyncIterator[Bot]:
     """A client that has not logged in yet."""
     # These log addresses, which hold the token; the library logs whole messages even as errors.
     for name in ("telegram", "httpx", "httpcore"):
@@ -127,19 +125,15 @@ async def open_bot(
     os.environ["PTB_TIMEDELTA"] = "1"  # without it, every 429 comes with a deprecation warning
     warnings.filterwarnings("ignore", "Please use 'Bot")  # in place of `call_raw`
     try:
-        connections = _Connections(timeout, proxy)
+        connections = _Connections(timeout, reveal(settings.telegram_proxy))
     except (RuntimeError, ValueError):
         raise BackchatError(
             "Telegram cannot be reached through the proxy in ALL_PROXY or HTTPS_PROXY; "
             "unset the variable, or set BACKCHAT_TELEGRAM_PROXY"
         ) from None
     async with connections:
-        yield Bot(token, f"{api_url}/bot", request=connections, get_updates_request=connections)
-
-
-def open_configured(settings: TelegramSettings, timeout: float) -> AbstractAsyncContextManager[Bot]:
-    token, proxy = reveal(settings.telegram_token) or "", reveal(settings.telegram_proxy)
-    return open_bot(token, settings.telegram_api_url, timeout, proxy)
+        token, url = reveal(settings.telegram_token) or "", f"{settings.telegram_api_url}/bot"
+        yield Bot(token, url, request=connections, get_updates_request=connections)
 
 
 def reason(error: TelegramError, token: str) -> str:

@@ -33,13 +33,11 @@ async def _fetch(bot: Bot, offset: int | None, seconds: int) -> list[Update]:
     """Not `get_updates`, where one update that cannot be read fails them all."""
     call = {"offset": offset, "timeout": seconds, "allowed_updates": WANTED}
     answer = await call_raw(bot, "getUpdates", call, extra_seconds=seconds)
-    if not (isinstance(answer, list) and all(map(_has_id, answer))):
+    if not isinstance(answer, list) or not all(
+        isinstance(update, dict) and isinstance(update.get("update_id"), int) for update in answer
+    ):
         raise TelegramError(INVALID_ANSWER)
     return [read_update(update, bot) for update in answer]
-
-
-def _has_id(update: object) -> bool:
-    return isinstance(update, dict) and isinstance(update.get("update_id"), int)
 
 
 async def poll(

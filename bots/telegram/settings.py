@@ -1,32 +1,24 @@
 """The BACKCHAT_TELEGRAM_* settings."""
 
 import re
-from functools import partial
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
-from bots.settings import ApiUrl, BotSettings, Token, check_proxy
-from engine.settings import is_url
+from bots.settings import ApiUrl, BotSettings, Token, url_like
 
-Proxy = Annotated[SecretStr | None, AfterValidator(partial(check_proxy, socks=True))]
+_PROXY = url_like("http://127.0.0.1:7890 or socks5://127.0.0.1:1080", "http", "socks5", "socks5h")
+_WEBHOOK = url_like("https://bot.example.org/telegram", "http", "https")
 
 
 class TelegramSettings(BotSettings):
     telegram_token: Token = None
     telegram_api_url: ApiUrl = "https://api.telegram.org"
-    telegram_proxy: Proxy = None
-    telegram_webhook_url: str | None = None
+    telegram_proxy: Annotated[SecretStr | None, _PROXY] = None
+    telegram_webhook_url: Annotated[str | None, _WEBHOOK] = None
     telegram_webhook_secret: SecretStr | None = None
     telegram_webhook_host: str = "127.0.0.1"
     telegram_webhook_port: int = Field(default=8080, ge=1, le=65535)
-
-    @field_validator("telegram_webhook_url")
-    @classmethod
-    def _check_webhook_url(cls, value: str | None) -> str | None:
-        if value and not is_url(value, ("http", "https")):
-            raise ValueError("use an address such as https://bot.example.org/telegram")
-        return value
 
     @field_validator("telegram_webhook_secret")
     @classmethod

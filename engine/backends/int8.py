@@ -7,15 +7,14 @@ parts of a model that are never used cost nothing. torch has no public int8 matr
 
 import warnings
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
 from engine.backends.base import TorchBackend
 from engine.checkpoints.checkpoint import round_rows
-from engine.model.config import Cell
-from engine.model.layers import EncoderLayer, Layer, LayerFactory, LayerState, Recurrent
+from engine.model.layers import EncoderLayer, Layer, LayerFactory, LayerState, Linear, Recurrent
 from engine.model.seq2seq import Seq2Seq
 
 _MINUS_ONE = torch.tensor(-1.0)
@@ -23,50 +22,36 @@ _STEPS = 127
 _WEIGHT_STEPS = 63  # without VNNI, two products are summed in 16 bits, which 127 would overflow
 
 
-def by_int_mm(weight: Tensor, scale: Tensor, bias: Tensor | None, step: float) -> Layer:
-    """For a torch without fbgemm. It is fast only with AVX-512 VNNI."""
-    columns, scale = weight.T, scale * step
-
-    def product(x: Tensor) -> Tensor:
-        rounded = x.flatten(0, -2).mul(1 / step).round_().to(torch.int8)
-        y = torch._int_mm(rounded, columns).view(*x.shape[:-1], -1) * scale
-        return y if bias is None else y.add_(bias)
-
-    return product
-
-
-def by_fbgemm(weight: Tensor, scale: Tensor, bias: Tensor | None, step: float) -> Layer:
-    """One call, on weights packed beforehand, and fast on AVX2 too. torch means to remove it."""
+def _packed_product(weight: Tensor, scale: Tensor, bias: Tensor | None, step: float) -> Layer:
+    """fbgemm's product, on weights packed beforehand. torch means to remove it."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         zeros = torch.zeros(len(scale), dtype=torch.long)
         quantized = torch._make_per_channel_quantized_tensor(weight, scale.double(), zeros, 0)
     packed = torch.ops.quantized.linear_prepack(quantized, bias)
-    kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default.op
+    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default.op
 
     def product(x: Tensor) -> Tensor:
         # Otherwise torch searches `packed` for overrides, which takes longer than a small product.
         with torch._C.DisableTorchFunction():
-            result: Tensor = kernel(x, step, 128, packed)
+            result: Tensor = multiply(x, step, 128, packed)
         return result
 
     return product
 
 
-@cache
-def kernel() -> Callable[[Tensor, Tensor, Tensor | None, float], Layer] | None:
-    """The matrix product for this processor, if any beats float32 on it."""
-    has_fbgemm = hasattr(torch, "_make_per_channel_quantized_tensor") and (
-        torch.backends.quantized.engine in ("x86", "fbgemm")
+def kernel() -> bool:
+    """Whether this processor and this torch have a matrix product that beats float32."""
+    return (
+        hasattr(torch, "_make_per_channel_quantized_tensor")
+        and torch.backends.quantized.engine in ("x86", "fbgemm")
+        and bool(torch.cpu.get_capabilities().get("avx2"))
     )
-    if has_fbgemm and torch.cpu.get_capabilities().get("avx2"):
-        return by_fbgemm
-    return by_int_mm if torch.cpu.get_capabilities().get("avx512_vnni") else None
 
 
 def linear(weight: Tensor, bias: Tensor | None, bound: float | None = None) -> Layer:
     """With a `bound` on the inputs, their scale is fixed; otherwise each row is measured."""
     rounded, scale = round_rows(weight, _WEIGHT_STEPS)
-    pack = partial(kernel() or by_int_mm, rounded, scale[:, 0])
+    pack = partial(_packed_product, rounded, scale[:, 0])
     if bound:
         return pack(bias, bound / _STEPS)
     product = pack(None, 1 / _STEPS)
@@ -80,14 +65,10 @@ def linear(weight: Tensor, bias: Tensor | None, bound: float | None = None) -> L
     return row_by_row
 
 
-class Int8Linear(nn.Linear):
-    def __init__(self, inputs: int, outputs: int, bias: bool, bound: float | None) -> None:
-        super().__init__(inputs, outputs, bias)
-        self._bound = bound
-
+class Int8Linear(Linear):
     @cached_property
     def _product(self) -> Layer:
-        return linear(self.weight, self.bias, self._bound)
+        return linear(self.weight, self.bias, self.bound)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._product(input)
@@ -136,12 +117,9 @@ class Int8Recurrent(Recurrent):
     There tanh(x) is 2·sigmoid(2x) - 1, which is several times faster.
     """
 
-    def __init__(
-        self, cell: Cell, inputs: int, width: int, bound: float | None, state_bound: float
-    ) -> None:
-        super().__init__(cell, inputs, width)
-        self.width, self.step = width, _lstm if cell == "lstm" else _gru
-        self._bounds = bound, state_bound
+    @cached_property
+    def step(self) -> Callable[[Tensor, Tensor, LayerState], LayerState]:
+        return _lstm if self.cell == "lstm" else _gru
 
     @cached_property
     def products(self) -> tuple[Layer, Layer]:
@@ -149,7 +127,7 @@ class Int8Recurrent(Recurrent):
         weights = [weight.clone() for weight in self.rnn.parameters()]
         for weight in weights:
             weight[2 * self.width : 3 * self.width] *= 2  # in both cells, the gate under a tanh
-        of_input, of_state = map(linear, weights[:2], weights[2:], self._bounds)
+        of_input, of_state = map(linear, weights[:2], weights[2:], self.bounds)
         return of_input, of_state
 
     def forward(self, x: Tensor, state: LayerState | None = None) -> tuple[Tensor, LayerState]:
@@ -187,30 +165,15 @@ class Int8EncoderLayer(EncoderLayer):
         ]
 
 
-class Int8Layers(LayerFactory):
-    norm, gelu, encoder_layer = FrozenNorm, InPlaceGelu, Int8EncoderLayer
-    # In float32, sums would vary with the batch's shape by enough to round to another integer.
-    sums_in_float64 = True
-
-    def linear(
-        self, inputs: int, outputs: int, bias: bool = True, bound: float | None = None
-    ) -> nn.Linear:
-        return Int8Linear(inputs, outputs, bias, bound)
-
-    def recurrent(
-        self,
-        cell: Cell,
-        inputs: int,
-        width: int,
-        bound: float | None = None,
-        state_bound: float = 1,
-    ) -> Recurrent:
-        return Int8Recurrent(cell, inputs, width, bound, state_bound)
+# In float32, sums would vary with the batch's shape by enough to round to another integer.
+INT8_LAYERS = LayerFactory(
+    Int8Linear, Int8Recurrent, FrozenNorm, InPlaceGelu, Int8EncoderLayer, sums_in_float64=True
+)
 
 
 class Int8Backend(TorchBackend):
     def __init__(self, model: Seq2Seq) -> None:
-        super().__init__(model.rebuilt(Int8Layers()))
+        super().__init__(model.rebuilt(INT8_LAYERS))
 
     @cached_property
     def _output(self) -> Layer:

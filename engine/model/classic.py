@@ -29,11 +29,10 @@ class ClassicCore(nn.Module):
             layers.encoder_layer(later if n else first, config.bidirectional)
             for n in range(config.encoder_layers)
         )
+        decoder = partial(layers.recurrent, config.cell, state_bound=bound)
         inputs = 2 * width if self.attends_first else width
         self.decoder = nn.ModuleList(
-            layers.recurrent(
-                config.cell, width if n else inputs, width, bound if n else None, bound
-            )
+            decoder(width, width, bound) if n else decoder(inputs, width)
             for n in range(config.decoder_layers)
         )
         self.dropout = dropout_layer(dropout)

@@ -38,19 +38,32 @@ def dropout_layer(share: float, kind: Callable[[float], Layer] = nn.Dropout) -> 
     return kind(share) if share else _identity
 
 
-class Recurrent(nn.Module):
-    """One left-to-right layer."""
+class Linear(nn.Linear):
+    """A `bound` promises that no input is larger in magnitude, which helps int8 to round it."""
 
-    def __init__(self, cell: Cell, inputs: int, width: int) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool = True, bound: float | None = None
+    ) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.bound = bound
+
+
+class Recurrent(nn.Module):
+    """One left-to-right layer. The bounds are as in `Linear`."""
+
+    def __init__(
+        self, cell: Cell, inputs: int, width: int, bound: float | None = None, state_bound: int = 1
+    ) -> None:
         super().__init__()
         self.rnn = (nn.LSTM if cell == "lstm" else nn.GRU)(inputs, width, batch_first=True)
+        self.cell, self.width, self.bounds = cell, width, (bound, state_bound)
 
     def start(self, hidden: Tensor) -> LayerState:
         """The state whose output is `hidden`, with an empty cell."""
         return (hidden, torch.zeros_like(hidden)) if isinstance(self.rnn, nn.LSTM) else (hidden,)
 
     def forward(self, x: Tensor, state: LayerState | None = None) -> tuple[Tensor, LayerState]:
-        state = state or self.start(x.new_zeros(len(x), self.rnn.hidden_size))
+        state = state or self.start(x.new_zeros(len(x), self.width))
         if x.shape[1] == 1:
             state = self._step(x[:, 0], state)
             return state[0][:, None], state
@@ -101,32 +114,16 @@ class EncoderLayer(nn.Module):
         return outputs
 
 
-class LayerFactory:
-    """Makes a model's layers. A back end may pass its own, whose layers take the same weights.
+class LayerFactory(NamedTuple):
+    """The classes of a model's layers. A back end may pass its own, which take the same weights."""
 
-    A `bound` promises that no input is larger in magnitude, which helps to round it to integers.
-    """
-
+    linear: type[Linear] = Linear
+    recurrent: type[Recurrent] = Recurrent
     norm: type[nn.LayerNorm] = nn.LayerNorm
     gelu: type[nn.Module] = nn.GELU
     encoder_layer: type[EncoderLayer] = EncoderLayer
-    sums_in_float64 = False
+    sums_in_float64: bool = False
     """Whether to sum over a source in float64, where the batch's shape hardly changes a result."""
-
-    def linear(
-        self, inputs: int, outputs: int, bias: bool = True, bound: float | None = None
-    ) -> nn.Linear:
-        return nn.Linear(inputs, outputs, bias)
-
-    def recurrent(
-        self,
-        cell: Cell,
-        inputs: int,
-        width: int,
-        bound: float | None = None,
-        state_bound: float = 1,
-    ) -> Recurrent:
-        return Recurrent(cell, inputs, width)
 
 
 TORCH_LAYERS = LayerFactory()

@@ -26,7 +26,7 @@ _ROWS = 16  # in one pass; more would not stay in a processor's cache
 
 
 class TransformerLayer(nn.Module):
-    def __init__(self, config: SentenceEncoderConfig, layers: LayerFactory = TORCH_LAYERS) -> None:
+    def __init__(self, config: SentenceEncoderConfig, layers: LayerFactory) -> None:
         super().__init__()
         width, self.heads, self.in_float64 = config.width, config.heads, layers.sums_in_float64
         self.query_key_value = layers.linear(width, 3 * width)
@@ -50,9 +50,7 @@ class TransformerLayer(nn.Module):
 class VectorHead(nn.Module):
     """From the mean states of some turns, [B, turns, H], the latest first, to one unit vector."""
 
-    def __init__(
-        self, config: SentenceEncoderConfig, turns: int, layers: LayerFactory = TORCH_LAYERS
-    ) -> None:
+    def __init__(self, config: SentenceEncoderConfig, turns: int, layers: LayerFactory) -> None:
         super().__init__()
         width = config.width
         self.latest = layers.linear(width, config.vector, bias=False)
@@ -112,11 +110,7 @@ class StateAdapter(nn.Module):
     """
 
     def __init__(
-        self,
-        config: SentenceEncoderConfig,
-        width: int,
-        dropout: float,
-        layers: LayerFactory = TORCH_LAYERS,
+        self, config: SentenceEncoderConfig, width: int, dropout: float, layers: LayerFactory
     ) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)

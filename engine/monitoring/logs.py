@@ -19,27 +19,27 @@ def redact(text: str, secrets: Sequence[str]) -> str:
 class RedactingFormatter(logging.Formatter):
     """Works on the finished text, because libraries put tokens in URLs and in tracebacks."""
 
+    layout = "%(asctime)s %(levelname)s %(message)s"
+
     def __init__(self, secrets: Sequence[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+        super().__init__(self.layout, "%Y-%m-%d %H:%M:%S")
         self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record), self._secrets)
 
 
-class JsonFormatter(logging.Formatter):
+class JsonFormatter(RedactingFormatter):
     """One object a line. Secrets are blanked out first, because escaping would disguise them."""
 
-    def __init__(self, secrets: Sequence[str]) -> None:
-        super().__init__("%(message)s")
-        self._secrets = secrets
+    layout = "%(message)s"
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": redact(super().format(record), self._secrets),
+            "message": super().format(record),
         }
         return json.dumps(fields, ensure_ascii=False)
 

@@ -1,21 +1,28 @@
-"""/healthz, /readyz and /metrics. The pages are rendered on the server's threads."""
+"""/healthz, /readyz and /metrics.
+
+The server has threads of its own, so that it answers while the event loop cannot.
+"""
 
 import asyncio
+import errno
 import json
 import logging
 import os
 import socket
+import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
-from typing import TypeVar, get_args
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from engine.errors import BackchatError
 from engine.lifecycle import PartState
 from engine.monitoring.metrics import store_metrics
-from engine.monitoring.server import Page, listening
 from engine.queue.store.base import Store
 from engine.settings import Settings
 
@@ -23,6 +30,75 @@ T = TypeVar("T")
 _STORE_SECONDS = 2.0
 _TICK_SECONDS = 0.25
 log = logging.getLogger(__name__)
+
+
+class Page(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+Pages = Mapping[str, Callable[[], Page]]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: "_Server"
+    timeout = 10  # or a client that says nothing would keep its thread
+
+    def do_GET(self) -> None:
+        pages = self.server.pages
+        render = pages.get(self.path.partition("?")[0])
+        page = render() if render else Page(404, "text/plain", f"Try {' '.join(pages)}\n".encode())
+        self.send_response(page.status)
+        self.send_header("Content-Type", page.content_type)
+        self.send_header("Content-Length", str(len(page.body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(page.body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Probes come every few seconds, and would bury the log."""
+
+
+class _Server(ThreadingTCPServer):
+    daemon_threads = True
+    allow_reuse_address = os.name == "posix"  # on Windows it would share a port that is in use
+    request_queue_size = 64
+
+    def __init__(self, host: str, port: int, pages: Pages) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.pages = pages
+        super().__init__((host, port), _Handler)
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        log.debug("A request for health or metrics broke off", exc_info=True)
+
+
+def _bind(host: str, ports: Iterable[int], pages: Pages) -> _Server:
+    for port in ports:
+        try:
+            return _Server(host, port, pages)
+        except OSError as error:
+            problem = f"{host}:{port} ({error.strerror})"
+            if error.errno != errno.EADDRINUSE:
+                break
+    raise BackchatError(
+        f"Cannot serve health and metrics on {problem}; "
+        "change BACKCHAT_METRICS_HOST or BACKCHAT_METRICS_PORT"
+    )
+
+
+@contextmanager
+def listening(host: str, ports: Iterable[int], pages: Pages) -> Iterator[str]:
+    """Serves on the first of the ports that is free, and gives its address."""
+    with _bind(host, ports, pages) as server:
+        threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_address[1]}"
+        finally:
+            server.shutdown()
 
 
 def _status_page(good: bool, states: dict[str, PartState]) -> Page:
@@ -77,13 +153,9 @@ class Monitor:
             own = "stuck"
         return {"process": own} | {name: state() for name, state in self.parts.items()}
 
-    def _query_store(self, query: Callable[[Store], Awaitable[T]]) -> T | None:
+    def _query_store(self, query: Callable[[Store], Coroutine[Any, Any, T]]) -> T | None:
         """None if the store is down. Its calls would wait for it, so this has a time limit."""
-
-        async def ask() -> T:
-            return await query(self._store)
-
-        answer = asyncio.run_coroutine_threadsafe(ask(), self._loop)
+        answer = asyncio.run_coroutine_threadsafe(query(self._store), self._loop)
         try:
             return answer.result(_STORE_SECONDS)
         except Exception:

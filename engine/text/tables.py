@@ -60,11 +60,10 @@ def _rows(lines: Iterable[_Line], separator: str, strict: bool) -> _Rows:
     rest, again, rereads = iter(lines), deque[_Line](), 0
     while line := again.popleft() if again else next(rest, None):
         number, text = line
-        cells, returned = (
-            _quoted_row(line, rest, again, separator, strict)
-            if '"' in text
-            else (text.split(separator), 0)
-        )
+        if '"' in text:
+            cells, returned = _quoted_row(line, rest, again, separator, strict)
+        else:
+            cells, returned = text.split(separator), 0
         if returned and (rereads := rereads + returned) > _REREADS * (again[-1][0] + 1000):
             raise LineError(
                 number,

@@ -2,21 +2,17 @@
 
 import asyncio
 import itertools
-import string
 import time
 from contextlib import asynccontextmanager
 from unittest.mock import AsyncMock
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from backchat.settings import AllSettings
 from bots.commands.runner import CommandRunner
 from bots.inbound.intake import Intake
-from bots.inbound.limits import NoticeThrottle, RateLimiter
-from bots.locales import phrases, say
-from bots.platform import Incoming, Platform, SendLater, Undeliverable, parse_command, split
+from bots.locales import say
+from bots.platform import Incoming, Platform, SendLater, Undeliverable, parse_command
 from bots.state.bot import Bot
 from engine.queue.messages import ChatKey
 from engine.queue.switch import ModelSelector
@@ -166,35 +162,6 @@ async def test_a_command_that_crashes_does_not_stop_the_bot(store, settings):
         assert await platform.texts(2) == [say("en", "failed"), "echo: next"]
 
 
-def test_an_allowance_grows_back_and_a_flooder_does_not_drain_the_chats():
-    limiter = RateLimiter()
-    assert [limiter.admit({"a": 2, "chat": 3}, 0) for _ in range(9)].count(True) == 2
-    assert [limiter.admit({"b": 2, "chat": 3}, 0) for _ in range(2)] == [True, False]
-    assert [limiter.admit({"a": 2, "chat": 3}, now) for now in (29, 31, 32)] == [False, True, False]
-
-
-def test_a_notice_is_repeated_only_after_a_quiet_minute():
-    throttle = NoticeThrottle()
-    assert [throttle.is_first("a", now) for now in (0, 50, 100, 161)] == [True, False, False, True]
-
-
 async def test_half_a_surrogate_pair_is_stored(store, intake):
     await intake.receive([said("cut \ud83d")])
     assert (await store.claim(1))[0].messages[0].text == "cut ?"
-
-
-def test_both_languages_have_the_same_phrases_and_blanks():
-    def blanks(language):
-        parse = string.Formatter().parse
-        return {
-            key: {p[1] for p in parse(text)} - {None} for key, text in phrases(language).items()
-        }
-
-    assert blanks("en") == blanks("zh")
-
-
-@given(st.text(st.sampled_from("ab *😀\n好")), st.integers(4, 30))
-def test_split_parts_fit_and_lose_nothing(text, limit):
-    parts = split(text, limit, lambda part: part.replace("*", "\\*"))
-    assert all(0 < len(part.encode("utf-16-le")) <= 2 * limit for part in parts)
-    assert "".join("".join(parts).replace("\\", "").split()) == "".join(text.split())

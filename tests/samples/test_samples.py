@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from backchat.settings import AllSettings
-from bots.state.access import BLOCKED
-from bots.state.bot import Rooms
+from bots.state.bot import BLOCKED, Bot
 from engine.queue.store import open_store
 from engine.queue.switch import ModelSelector
 from engine.worker.loop import Worker
@@ -17,8 +16,7 @@ from tests.support import toy
 from tests.support.redis_server import RedisServer
 from tests.support.running import eventually, working
 from training.data.corpus import CorpusFiles, gather
-from training.writer.model import continue_text
-from training.writer.store import load
+from training.writer.model import continue_text, load
 
 AGES = 1e10
 
@@ -48,7 +46,7 @@ async def test_a_store_keeps_its_queues_history_and_choices(settings):
         await Worker(store, settings).start()  # which checks the default's hash
         selector = ModelSelector(store)
         assert [m.name for m in await selector.serving([DIRECT, GROUP])] == ["sailor", "robot"]
-        chosen = await Rooms(store, selector, settings).preferences([GROUP.room])
+        chosen = await Bot(None, GROUP.account, store, selector, settings).preferences([GROUP.room])
         assert chosen[GROUP.room].memory == "member"
         assert (await store.read(BLOCKED)).keys() == {"telegram:66"}
         assert await store.counts() == {"received": 6, "answered": 1, "busy": 1}

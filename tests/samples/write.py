@@ -21,8 +21,7 @@ import redis
 import torch
 
 from backchat.settings import AllSettings
-from bots.state.access import BLOCKED
-from bots.state.bot import Rooms
+from bots.state.bot import BLOCKED, Bot
 from engine.checkpoints.catalog import Catalog
 from engine.errors import BackchatError
 from engine.queue import policy
@@ -34,7 +33,7 @@ from tests.support.command import backchat
 from tests.support.redis_server import RedisServer
 from training.data.dialogues import write_dialogues
 from training.runs import pipeline
-from training.writer import store as writers
+from training.writer import model as writers
 from training.writer.train import Novel, train_writer
 
 THEN = 1_700_000_000.0
@@ -89,7 +88,9 @@ async def _fill(settings):
         selector = ModelSelector(store, probe)
         await selector.set_default("sailor")
         await selector.pin(GROUP.room, "robot")
-        await Rooms(store, selector, settings).choose(GROUP.room, "memory", "member")
+        await Bot(None, GROUP.account, store, selector, settings).choose(
+            GROUP.room, "memory", "member"
+        )
         await store.put(BLOCKED, "telegram:66", "telegram:10")
 
         await answer(said(DIRECT, 1, "I like purple"), "Ahoy noted")

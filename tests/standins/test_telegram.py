@@ -7,6 +7,7 @@ import pytest
 from telegram.error import BadRequest, Conflict, RetryAfter
 
 from bots.telegram.client import open_bot
+from bots.telegram.settings import TelegramSettings
 from tests.standins.telegram import TOKEN, TelegramStandIn
 from tests.standins.telegram_bot import running
 from tests.standins.telegram_flood import FloodControl
@@ -17,6 +18,10 @@ from tests.standins.telegram_spec import SPEC, call_problems
 needs_spec = pytest.mark.skipif(not SPEC.exists(), reason="needs ../shared/specs")
 
 
+def bot_at(standin):
+    return open_bot(TelegramSettings(telegram_token=TOKEN, telegram_api_url=standin.server.url), 30)
+
+
 @pytest.fixture
 async def standin():
     async with TelegramStandIn(flood_control=True) as opened:
@@ -25,7 +30,7 @@ async def standin():
 
 @pytest.fixture
 async def client(standin):
-    async with open_bot(TOKEN, standin.server.url, timeout=30) as bot:
+    async with bot_at(standin) as bot:
         yield bot
 
 
@@ -119,7 +124,7 @@ async def test_an_exchange_follows_the_description(standin, store):
 @needs_spec
 async def test_a_departure_in_either_direction_fails_the_test():
     async def depart():
-        async with TelegramStandIn() as standin, open_bot(TOKEN, standin.server.url, 30) as client:
+        async with TelegramStandIn() as standin, bot_at(standin) as client:
             standin.post(1, {**written("hi"), "mood": "good"})
             await client.get_updates(api_kwargs={"patience": 1})
 

@@ -21,12 +21,11 @@ from training.data.folder import (
     read_meta,
     staging,
 )
-from training.data.readers.formats import plan
+from training.data.readers.formats import detect_inputs
 from training.data.readers.source import PathContents, opened
 from training.data.splitting import TEST, TRAIN, VALID, Spool, drop_repeats, split
 
 _FILES = dict(zip((TRAIN, VALID, TEST), SPLITS, strict=True))
-
 _TRAIN, _VALID, _ = SPLITS
 
 
@@ -42,15 +41,9 @@ def _without_outputs(group: PathContents, out: Path) -> PathContents:
 def _nothing_left(report: PrepareReport) -> BackchatError:
     formats = ", ".join(dict.fromkeys(one.format for one in report.inputs)) or "empty"
     names = ", ".join((report.sources or report.ignored_files)[:3])
-    return BackchatError(
-        " ".join(
-            [
-                f"No pairs are left of {names} (read as {formats}).",
-                *report.problems(),
-                "A dialogue needs two turns; check the file, or name its --format",
-            ]
-        )
-    )
+    problem = " ".join([f"No pairs are left of {names} (read as {formats}).", *report.problems()])
+    advice = "A dialogue needs two turns; check the file, or name its --format"
+    return BackchatError(f"{problem} {advice}")
 
 
 def prepare(
@@ -65,7 +58,7 @@ def prepare(
     cleaner = Cleaner(options, report)
     with opened(paths, options.encoding) as groups:
         groups = [_without_outputs(group, out) for group in groups]
-        readings, report.ignored_files = plan(groups, options.format)
+        readings, report.ignored_files = detect_inputs(groups, options.format)
         with staging(out) as stage:
             spool = Spool(stage / "spool", (d for r in readings for d in cleaner.dialogues(r)))
             if not len(spool.replies):
@@ -136,10 +129,6 @@ def _has_replies(path: Path, speaker: str | None = None) -> bool:
     return path.is_file() and any(_DialogueFiles([(path, speaker)]))
 
 
-def _is_prepared(path: Path) -> bool:
-    return (path / META).is_file() and (path / _TRAIN).is_file()
-
-
 def _own_split(folder: Path, name: str) -> list[Path]:
     """A folder that somebody else has split keeps its splits, and its test set stays unread."""
     return sorted(folder.glob(f"{name}*")) if folder.is_dir() else []
@@ -153,7 +142,7 @@ def gather(files: CorpusFiles, scratch: Path) -> Corpus:
     raw: list[Path] = []
     raw_valid = (_own_split(valid, _VALID) or [valid]) if valid else []
     for path in files.paths:
-        if not _is_prepared(path):
+        if not ((path / META).is_file() and (path / _TRAIN).is_file()):
             own = _own_split(path, _TRAIN)
             raw += own or [path]
             raw_valid += _own_split(path, _VALID) if own and not valid else []

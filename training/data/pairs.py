@@ -8,7 +8,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -40,12 +40,15 @@ class _EncodedChunk(NamedTuple):
     dropped: Counter[str]
 
 
-@dataclass(frozen=True)
-class _ChunkEncoder:
+@dataclass
+class PairEncoder:
+    """With `data` or `blocklist`, pairs that are not wanted are left out and counted."""
+
     tokenizer: Tokenizer
     text: TextConfig
-    data: DataConfig | None
-    blocklist: Blocklist | None
+    data: DataConfig | None = None
+    blocklist: Blocklist | None = None
+    dropped: Counter[str] = field(default_factory=Counter)
 
     def _drop_reason(self, said: str, last_turn: list[int], reply: list[int]) -> str | None:
         if self.blocklist and self.blocklist.blocks(said):
@@ -72,7 +75,7 @@ class _ChunkEncoder:
         last_turn = middle - len(read(context, 1, limit))
         encoded.spans.extend([start, last_turn, middle, middle + len(reply)])
 
-    def __call__(self, dialogues: Iterable[Dialogue]) -> _EncodedChunk:
+    def _encode(self, dialogues: Iterable[Dialogue]) -> _EncodedChunk:
         tokens, spans, dropped = encoded = _EncodedChunk(array("i"), array("q"), Counter())
         for dialogue in dialogues:
             turns = [[*self.tokenizer.encode(turn), EOS] for turn in dialogue.turns]
@@ -91,6 +94,29 @@ class _ChunkEncoder:
                 for turn in turns:
                     tokens.fromlist(turn)
         return encoded
+
+    def _write(self, dialogues: Iterable[Dialogue], tokens: BinaryIO, offsets: BinaryIO) -> None:
+        import torch
+
+        written = 0
+        for chunk in map_chunks(self._encode, dialogues, torch.get_num_threads()):
+            tokens.write(chunk.tokens)
+            offsets.write((np.array(chunk.spans, np.int64) + written).tobytes())
+            written += len(chunk.tokens)
+            self.dropped += chunk.dropped
+
+    def save(self, dialogues: Iterable[Dialogue], stem: Path) -> int:
+        """Write the files that `Pairs.open` maps; returns the number of pairs."""
+        token_file, pair_file = stem.with_suffix(".tokens"), stem.with_suffix(".pairs")
+        with token_file.open("wb") as tokens, pair_file.open("wb") as offsets:
+            self._write(dialogues, tokens, offsets)
+            return offsets.tell() // 32  # four offsets of 8 bytes
+
+    def build(self, dialogues: Iterable[Dialogue]) -> "Pairs":
+        tokens, offsets = io.BytesIO(), io.BytesIO()
+        self._write(dialogues, tokens, offsets)
+        spans = np.frombuffer(offsets.getvalue(), np.int64).reshape(-1, 4)
+        return Pairs(np.frombuffer(tokens.getvalue(), np.int32), *spans.T)
 
 
 def with_prompts(replies: Sequence[int]) -> list[int]:
@@ -116,44 +142,6 @@ def count_units(text: TextConfig, data: DataConfig, dialogues: Iterable[Dialogue
 
 def units_of(text: TextConfig, turns: Iterable[str]) -> list[list[str]]:
     return [units(turn, text) for turn in turns]
-
-
-class PairEncoder:
-    def __init__(
-        self,
-        tokenizer: Tokenizer,
-        text: TextConfig,
-        data: DataConfig | None = None,
-        blocklist: Blocklist | None = None,
-    ) -> None:
-        """With `data` or `blocklist`, pairs that are not wanted are left out and counted."""
-        self._encode = _ChunkEncoder(tokenizer, text, data, blocklist)
-        self.dropped: Counter[str] = Counter()
-
-    def write(self, dialogues: Iterable[Dialogue], tokens: BinaryIO, offsets: BinaryIO) -> None:
-        import torch
-
-        written = 0
-        for chunk in map_chunks(self._encode, dialogues, torch.get_num_threads()):
-            tokens.write(chunk.tokens)
-            offsets.write((np.array(chunk.spans, np.int64) + written).tobytes())
-            written += len(chunk.tokens)
-            self.dropped += chunk.dropped
-
-    def save(self, dialogues: Iterable[Dialogue], stem: Path) -> int:
-        """Write the files that `Pairs.open` maps; returns the number of pairs."""
-        with (
-            stem.with_suffix(".tokens").open("wb") as t,
-            stem.with_suffix(".pairs").open("wb") as o,
-        ):
-            self.write(dialogues, t, o)
-            return o.tell() // 32
-
-    def build(self, dialogues: Iterable[Dialogue]) -> "Pairs":
-        tokens, offsets = io.BytesIO(), io.BytesIO()
-        self.write(dialogues, tokens, offsets)
-        spans = np.frombuffer(offsets.getvalue(), np.int64).reshape(-1, 4)
-        return Pairs(np.frombuffer(tokens.getvalue(), np.int32), *spans.T)
 
 
 @dataclass(frozen=True)

@@ -170,9 +170,7 @@ def split(
                 turns = labels[spool.starts[number] : spool.starts[number + 1]]
                 turns[turns == TRAIN] = label
                 held, sizes[number] = held + int(sizes[number]), 0
-        if (
-            wanted and not held
-        ):  # every dialogue is too long to hold out whole, so the last pairs are
+        if wanted and not held:  # no dialogue is short enough, so hold out the last pairs
             labels[np.flatnonzero(labels == TRAIN)[-wanted:]] = label
             held = wanted
         left -= held

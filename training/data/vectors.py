@@ -1,12 +1,10 @@
 """Word vectors, learned or read from a file. The only module that touches gensim."""
 
-import lzma
 import math
 import os
 import re
 import time
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.errors import BackchatError
+from engine.text.files import reading
 
 _TEXT_ROW = re.compile(rb"\S+( [-+.\w]+){2,}\s*")
-_LONGEST_SENTENCE = 10_000
 _PASSES, _WORDS_READ = 15, 10_000_000  # a long text needs fewer passes
 _LAST_RATE = 1e-4
 
@@ -34,22 +32,10 @@ class Vectors:
         return places, self.matrix[[rows[words[place]] for place in places]]
 
 
-@dataclass(frozen=True)
-class _ShortSentences:
-    """Long sentences cut up, because gensim silently drops their ends."""
-
-    sentences: Iterable[list[str]]
-
-    def __iter__(self) -> Iterator[list[str]]:
-        for words in self.sentences:
-            for start in range(0, len(words), _LONGEST_SENTENCE):
-                yield words[start : start + _LONGEST_SENTENCE]
-
-
 def learn_vectors(
-    sentences: Iterable[list[str]], width: int = 200, seed: int = 0, seconds: float = math.inf
+    sentences: Sequence[list[str]], width: int = 200, seed: int = 0, seconds: float = math.inf
 ) -> Vectors:
-    """CBOW vectors (Mikolov et al. 2013) of every word. `sentences` is iterated many times.
+    """CBOW vectors (Mikolov et al. 2013) of every word.
 
     There are as many passes as fit into `seconds`, and at least one.
     """
@@ -63,7 +49,9 @@ def learn_vectors(
     model = Word2Vec(
         vector_size=width, sg=0, window=8, negative=25, min_count=1, seed=seed, workers=workers
     )
-    model.build_vocab(pieces := _ShortSentences(sentences))
+    most = 10_000  # words in a sentence; gensim silently drops any more
+    pieces = [words[i : i + most] for words in sentences for i in range(0, len(words), most)]
+    model.build_vocab(pieces)
     left, rate = min(_PASSES, math.ceil(_WORDS_READ / model.corpus_total_words)), model.alpha
     while left > 0:
         began, lower = time.monotonic(), rate - (rate - _LAST_RATE) / left
@@ -71,10 +59,8 @@ def learn_vectors(
             pieces, total_examples=model.corpus_count, epochs=1, start_alpha=rate, end_alpha=lower
         )
         now = time.monotonic()
-        left, rate = (
-            int(min(left - 1, max(0, started + seconds - now) / max(now - began, 1e-9))),
-            lower,
-        )
+        affordable = max(0, started + seconds - now) / max(now - began, 1e-9)
+        left, rate = int(min(left - 1, affordable)), lower
     return Vectors(model.wv.index_to_key, model.wv.vectors)
 
 
@@ -84,21 +70,19 @@ def load_vectors(path: Path) -> Vectors:
     from gensim.models import KeyedVectors
 
     name = str(path.absolute())  # gensim takes a relative name with a colon for a URL
-    try:
-        with utils.open(name, "rb") as file:
-            file.readline()
-            binary = not _TEXT_ROW.fullmatch(file.readline())
-        # The C tool cuts long words short, even in the middle of a character.
-        read = KeyedVectors.load_word2vec_format(name, binary=binary, unicode_errors="replace")
-    except (OSError, lzma.LZMAError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise BackchatError(f"Cannot read {path} ({reason}); check the path and the file") from None
-    except EOFError:
-        raise _broken(path, "it ends early") from None
-    except ValueError:
-        raise _broken(path, "its first line or one of its rows is malformed") from None
-    except MemoryError:
-        raise _broken(path, "its first line promises more than fits in memory") from None
+    with reading(path):
+        try:
+            with utils.open(name, "rb") as file:
+                file.readline()
+                binary = not _TEXT_ROW.fullmatch(file.readline())
+            # The C tool cuts long words short, even in the middle of a character.
+            read = KeyedVectors.load_word2vec_format(name, binary=binary, unicode_errors="replace")
+        except EOFError:
+            raise _broken(path, "it ends early") from None
+        except ValueError:
+            raise _broken(path, "its first line or one of its rows is malformed") from None
+        except MemoryError:
+            raise _broken(path, "its first line promises more than fits in memory") from None
     # gensim leaves a gap at the end for each repeated word.
     words = list(read.key_to_index)
     matrix = read.vectors[: len(words)]

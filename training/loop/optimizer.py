@@ -5,6 +5,7 @@ Both can be captured in a CUDA graph: numbers that change are tensors, and state
 
 import copy
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -77,9 +78,7 @@ class Optimizer:
 
     def __init__(self, model: nn.Module, config: TrainConfig, dtype: torch.dtype) -> None:
         self._config, self._dtype = config, dtype
-        named = [
-            (name, weight) for name, weight in model.named_parameters() if weight.requires_grad
-        ]
+        named = [(name, w) for name, w in model.named_parameters() if w.requires_grad]
         self._weights: list[Tensor] = [weight for _, weight in named]
         self._inner: dict[tuple[float, torch.Size], list[Tensor]] = defaultdict(list)
         self._outer: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
@@ -121,14 +120,11 @@ class Optimizer:
             if self._moments:
                 self._adam(weights, rate * ratio, decay)
             else:
-                steps = _gradients(weights)
-                torch._foreach_mul_(steps, rate * ratio)
-                _descend(weights, steps, rate * (ratio * decay) if decay else None)
+                _descend(weights, _gradients(weights), rate, ratio, decay)
         decay = self._config.weight_decay
         for ((ratio, _), weights), momentum in zip(self._inner.items(), self._momenta, strict=True):
             updates = _muon_direction(torch.stack(_gradients(weights)), momentum, self._dtype)
-            steps = list(updates.mul_(rate * ratio).unbind())
-            _descend(weights, steps, rate * (ratio * decay) if decay else None)
+            _descend(weights, updates.unbind(), rate, ratio, decay)
 
     def _clip(self) -> None:
         if self._config.clip_by == "norm":
@@ -159,10 +155,13 @@ class Optimizer:
         )
 
 
-def _descend(weights: list[Tensor], steps: list[Tensor], shrinkage: Tensor | None) -> None:
-    if shrinkage is not None:
-        torch._foreach_mul_(weights, 1 - shrinkage)
-    torch._foreach_sub_(weights, steps)
+def _descend(
+    weights: list[Tensor], steps: Sequence[Tensor], rate: Tensor, ratio: float, decay: float
+) -> None:
+    """Decays the weights, and moves them against `steps`, which are overwritten."""
+    scale, kept = rate * ratio, 1 - rate * (ratio * decay)
+    for weight, step in zip(weights, steps, strict=True):
+        weight.mul_(kept).sub_(step.mul_(scale))
 
 
 class WeightAverage:

@@ -15,10 +15,12 @@ def schedule(share: float) -> float:
     return max(0.01, min(share / _WARM_UP, 1.0, (1 - share) / _DECAY))
 
 
-class Rate(BaseModel):
-    """What the rate depends on besides the run's progress."""
-
+class SavedState(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Rate(SavedState):
+    """What the rate depends on besides the run's progress."""
 
     factor: float = 1.0
     window: list[float] = []
@@ -44,9 +46,7 @@ class Rate(BaseModel):
             self.window, self.earlier_windows = [], [*earlier, mean][-_COMPARED_WINDOWS:]
 
 
-class Validation(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
+class Validation(SavedState):
     step: int
     loss: float
     """The mean training loss since the validation before."""
@@ -58,9 +58,7 @@ class Validation(BaseModel):
         return self.scores["perplexity"]
 
 
-class Progress(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
+class Progress(SavedState):
     share: float = 0.0
     finished: bool = False
     steps: int = 0

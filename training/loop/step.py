@@ -100,9 +100,12 @@ class Stepper:
     def take(self, batch: Indexes, step: int, rate: float) -> Tensor:
         """Returns this process's loss, scaled so that the mean over all is the loss per term."""
         group, device = self._group, self._group.device
+        # Only the one that dropout draws from: `torch.manual_seed` would visit every device.
+        cuda = device.type == "cuda"
+        generator = torch.cuda.default_generators[device.index] if cuda else torch.default_generator
         # Seeded by the step, so that a resumed run draws what the whole one would have.
         seed = (self._config.seed << 32) + step
-        _generator(device).manual_seed(random.Random(f"{seed} {group.rank}").getrandbits(32))
+        generator.manual_seed(random.Random(f"{seed} {group.rank}").getrandbits(32))
         mine = batch[group.rank :: group.size]
         # A process that gets no pair must still take part, so it trains on one with weight 0.
         rows, weight = (mine, 1) if len(mine) else (batch[:1], 0)
@@ -110,7 +113,7 @@ class Stepper:
             torch.tensor([rate, self.average.share(step)]),
             *self._objective.inputs(rows, seed, self._rows if self.fixed_shapes else None),
         ]
-        if device.type == "cuda":
+        if cuda:
             # A copy from memory that is not pinned may wait for the steps before it.
             inputs = [x.pin_memory() if isinstance(x, Tensor) else x for x in inputs]
         total = self._graphs.run(self._learn, weight * self._scale, *inputs)
@@ -125,9 +128,3 @@ class Stepper:
         self.average.update(share)
         self._model.zero_grad()  # so that the graphs can share the gradients' memory
         return total
-
-
-def _generator(device: torch.device) -> torch.Generator:
-    """The one that dropout and graphs draw from. `torch.manual_seed` would visit every backend."""
-    cuda = device.type == "cuda"
-    return torch.cuda.default_generators[device.index] if cuda else torch.default_generator

@@ -107,12 +107,8 @@ class Trainer:
             [scores["perplexity"], time.monotonic() - started]
         )
         since = progress.steps - (progress.validations[-1].step if progress.validations else 0)
-        latest = Validation(
-            step=progress.steps,
-            loss=progress.loss_sum / since,
-            scores=scores,
-            samples=samples,
-        )
+        loss = progress.loss_sum / since
+        latest = Validation(step=progress.steps, loss=loss, scores=scores, samples=samples)
         progress.validations.append(latest)
         progress.validation_seconds.append(seconds)
         progress.loss_sum = 0.0

@@ -85,18 +85,10 @@ def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
         model = {"width": 256, "heads": 4, "encoder_layers": 1, "decoder_layers": 2}
         epochs, batch = min(12, max(1, round(_CPU_PAIRS / pairs))), (32 if small else 128)
     # Regularisation pays only when the same pairs come round again.
-    train = {
-        "rate": 5e-3 if gpu else 3e-3,
-        "weight_decay": 0.1,
-        "dropout": 0.0,
-        "word_dropout": 0.0,
-    }
-    if epochs > 2:
-        train |= (
-            {"dropout": 0.1}
-            if large
-            else {"weight_decay": 0.5, "dropout": 0.3, "word_dropout": 0.15}
-        )
+    train = {"weight_decay": 0.1, "dropout": 0.1 if epochs > 2 else 0.0, "word_dropout": 0.0}
+    if epochs > 2 and not large:
+        train = {"weight_decay": 0.5, "dropout": 0.3, "word_dropout": 0.15}
+    train["rate"] = 5e-3 if gpu else 3e-3
     if fine_tuning:
         epochs = min(epochs, 3 if pairs >= _FEW_PAIRS else 8)
         train = {"rate": 4e-4, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}

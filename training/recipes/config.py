@@ -8,11 +8,11 @@ from engine.model.config import Method, ModelConfig
 from engine.text.config import TextConfig
 
 
-class Section(BaseModel):
+class RecipeSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class DataConfig(Section):
+class DataConfig(RecipeSection):
     drop_long_contexts: bool = False
     drop_unknown: bool = False
     buckets: tuple[tuple[int, int], ...] = ()
@@ -23,7 +23,7 @@ class DataConfig(Section):
     """`learn`, or the path of a word2vec file."""
 
 
-class TrainConfig(Section):
+class TrainConfig(RecipeSection):
     epochs: float = Field(gt=0, le=1e9)
     steps: int | None = Field(default=None, ge=1)
     batch: int = Field(ge=1)
@@ -49,12 +49,12 @@ class TrainConfig(Section):
     seed: int = Field(default=0, ge=0, lt=2**31)
 
 
-class PublishConfig(Section):
+class PublishConfig(RecipeSection):
     int8: bool = False
     decode: Method | None = None
 
 
-class Recipe(Section):
+class Recipe(RecipeSection):
     text: TextConfig
     data: DataConfig = DataConfig()
     model: ModelConfig

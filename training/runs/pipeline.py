@@ -25,8 +25,8 @@ from training.loop.progress import Progress
 from training.loop.replying import Replying
 from training.loop.trainer import Trainer
 from training.recipes import Sections
-from training.runs.monitor import monitor
 from training.runs.planning import Planner
+from training.runs.progress_log import progress_log
 from training.runs.report import write_report
 from training.runs.run import Plan, Run
 from training.scoring.likelihood import HeldOut
@@ -59,9 +59,7 @@ def _interruption() -> Iterator[Callable[[], bool]]:
     """Ctrl-C and SIGTERM ask for a stop, so that the current step can be finished and saved."""
     received: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [
-        signal.signal(number, lambda number, _: received.append(number)) for number in numbers
-    ]
+    before = [signal.signal(n, lambda number, _: received.append(number)) for n in numbers]
     try:
         yield lambda: bool(received)
     finally:
@@ -76,9 +74,8 @@ def _within_memory() -> Iterator[None]:
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        raise BackchatError(
-            "Out of memory; free some, or choose a smaller model or batch"
-        ) from None
+        advice = "free some, or choose a smaller model or batch"
+        raise BackchatError(f"Out of memory; {advice}") from None
 
 
 def _read_start(run: Run) -> _Start:
@@ -91,10 +88,10 @@ def _resume_or_plan(
 ) -> _Start:
     if run.can_resume:
         plan, saved, _ = start = _read_start(run)
-        changed = [key for key, value in spec.request.items() if plan.request.get(key) != value]
-        if spec.resume and changed:
-            raise BackchatError(f"{changed[0]} differs from the interrupted run's; leave it out")
         if spec.resume:
+            for key, value in spec.request.items():
+                if plan.request.get(key) != value:
+                    raise BackchatError(f"{key} differs from the interrupted run's; leave it out")
             return start
         if "progress" in saved:
             raise BackchatError(
@@ -139,11 +136,9 @@ def fit(
         if not group.leads:
             trainer.run(plan.budget, lambda _: None, interrupted=interrupted)
             return progress
-        say(
-            f"Training on {group.device}"
-            + (f", from step {progress.steps:,}." if progress.steps else ".")
-        )
-        with monitor(run, progress) as report:
+        resumed = f", from step {progress.steps:,}" if progress.steps else ""
+        say(f"Training on {group.device}{resumed}.")
+        with progress_log(run, progress) as report:
             trainer.run(plan.budget, report, lambda: run.save(trainer.state_dict()), interrupted)
     objective.model.load_state_dict(trainer.best_weights)
     return progress
@@ -171,20 +166,14 @@ def _fit_and_publish(
         raise BackchatError("Training diverged before it learned anything; lower train.rate")
     if best.perplexity >= unigram:
         say("It predicts no better than counting words does; train for longer, or on more pairs.")
-    done = {
+    training = recipe.model_dump(mode="json", include={"data", "train"}) | {
+        "device": group.device.type,
         "steps": progress.steps,
         "pairs_seen": progress.pairs,
         "seconds": round(progress.seconds),
     }
-    outcome = {
-        "training": {
-            **recipe.model_dump(mode="json", include={"data", "train"}),
-            "device": group.device.type,
-            **done,
-        },
-        "scores": {**best.scores, "unigram_perplexity": unigram},
-    }
-    provenance = plan.provenance.model_copy(update=outcome)
+    scores = {**best.scores, "unigram_perplexity": unigram}
+    provenance = plan.provenance.model_copy(update={"training": training, "scores": scores})
     manifest = publish(catalog, run.name, model.eval(), tokenizer, provenance, recipe.publish.int8)
     run.clear()
     say(write_report(run, progress, model, tokenizer, valid.pairs))

@@ -34,8 +34,6 @@ from training.scoring.likelihood import unigram_log_p
 
 _SAMPLE_TURNS = 300_000  # more does not change the pieces, and only takes longer
 _KNOWN_LANGUAGE_SHARE = 0.02
-
-
 _INHERITED = {"tokenizer", "encoder_pieces", "normalize", "vocabulary", "min_count", "max_count"}
 
 
@@ -107,13 +105,6 @@ def _inherit(parent: Checkpoint, sections: Sections) -> Sections:
     return {**kept, "data": {"vectors": None}}
 
 
-def _count_units(dialogues: Iterable[Dialogue], recipe: Recipe) -> Counter[str]:
-    counts, work = Counter[str](), partial(count_units, recipe.text, recipe.data)
-    for chunk in map_chunks(work, dialogues, torch.get_num_threads()):
-        counts.update(chunk)
-    return counts
-
-
 def _word_vectors(source: str, turns: list[str], text: TextConfig, width: int) -> Vectors:
     if source == "learn":
         chunks = map_chunks(partial(units_of, text), turns, torch.get_num_threads())
@@ -157,7 +148,10 @@ class Planner:
         if recipe.text.tokenizer == "subword":
             pieces = SubwordTokenizer.train(sample.turns, recipe.text.vocabulary)
             return recipe, Seq2Seq(recipe.model, len(pieces)), pieces
-        words = VocabularyTokenizer.train(_count_units(corpus.train, recipe), recipe.text)
+        counts, count = Counter[str](), partial(count_units, recipe.text, recipe.data)
+        for chunk in map_chunks(count, corpus.train, torch.get_num_threads()):
+            counts.update(chunk)
+        words = VocabularyTokenizer.train(counts, recipe.text)
         if not words.words:
             raise BackchatError(
                 "The recipe keeps no word of this corpus; lower text.min_count or use another"

@@ -67,7 +67,7 @@ def write_report(
     def labels(ids: Tensor, decode: Callable[[list[int]], str]) -> list[str]:
         return ["⏎" if i == EOS else decode([i]) or "?" for i in ids[0].tolist()]
 
-    path = run.folder / "report.html"
+    path, written = run.folder / "report.html", labels(target, tokenizer.decode)
     try:
         page = jinja2.Template(_TEMPLATE.read_text("utf-8"), autoescape=True).render(
             name=run.name,
@@ -75,11 +75,7 @@ def write_report(
             scores=describe(progress.best.scores),
             curves=_curves(progress),
             source=labels(source, tokenizer.decode_context),
-            rows=list(
-                zip(
-                    labels(target, tokenizer.decode), alignment(model, source, target), strict=False
-                )
-            ),
+            rows=list(zip(written, alignment(model, source, target), strict=False)),
         )
         path.write_text(page, "utf-8")
     except (ImportError, OSError) as error:

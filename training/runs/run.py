@@ -10,20 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from engine.checkpoints.folder import write_durably
 from engine.checkpoints.manifest import Provenance
 from engine.checkpoints.runs import hold, run_folder
 from engine.errors import BackchatError
+from training.loop.progress import SavedState
 from training.recipes.config import Recipe
 
 log = logging.getLogger(__name__)
 
 
-class Plan(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
+class Plan(SavedState):
     recipe: Recipe
     provenance: Provenance
     request: dict[str, str]

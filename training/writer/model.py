@@ -1,13 +1,22 @@
-"""An LSTM that reads word vectors and predicts the next one, and sampling from it."""
+"""An LSTM that reads word vectors and predicts the next one: writing with it, and its files."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from pathlib import Path
 
+import safetensors.torch
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from engine.checkpoints.catalog import Catalog, check_name
+from engine.checkpoints.checkpoint import storable
+from engine.checkpoints.folder import write_atomically
+from engine.checkpoints.manifest import MANIFEST, WEIGHTS
+from engine.errors import BackchatError
 from engine.model.layers import Recurrent
 from engine.replies.decoding.sampling import Draw, choose, sampling_table, top
 from engine.text.split import join_words, split_words
@@ -19,6 +28,7 @@ BREAK = "\n"
 _NEAREST = 40
 _RUN = 3  # a run of this many words is not continued in the same way twice
 _PENALTY = 1e4  # finite, so that a word can still be chosen when all have been used
+FORMAT = 1
 
 
 class Writer(nn.Module):
@@ -88,3 +98,47 @@ def continue_text(
     words = split_words(prompt)
     words += next_words(writer, words, count, temperature, seed)
     return "\n".join(map(join_words, paragraphs_of(words)))
+
+
+class WriterManifest(BaseModel):
+    format: int
+    scores: dict[str, float]
+    width: int
+    words: list[str]
+
+
+def publish(root: Path, name: str, writer: Writer, scores: dict[str, float]) -> None:
+    Catalog(root).check_can_publish(name)
+    manifest = WriterManifest(format=FORMAT, scores=scores, width=writer.width, words=writer.words)
+    state = storable(writer)
+    files = {WEIGHTS: safetensors.torch.save(state), MANIFEST: manifest.model_dump_json().encode()}
+    try:
+        write_atomically(root / name, files)
+    except OSError as error:
+        raise Catalog(root).unwritable(error) from None
+
+
+def load(root: Path, name: str) -> Writer:
+    """On the CPU, which writes a word at a time as fast as anyone reads."""
+    check_name(name)
+    folder = root / name
+    if not folder.is_dir():
+        others = ", ".join(sorted(path.parent.name for path in root.glob(f"*/{MANIFEST}")))
+        advice = f"choose one of: {others}" if others else "make one with backchat writer train"
+        raise BackchatError(f"There is no writer named {name!r}; {advice}")
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if fields["format"] > FORMAT:
+            raise BackchatError(f"Writer {name!r} was made by a newer backchat; upgrade to use it")
+        manifest = WriterManifest.model_validate(fields)
+        state = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+        # Built without storage, so that a manifest cannot ask for more memory than its weights.
+        with torch.device("meta"):
+            vectors = torch.empty(len(manifest.words), state["vectors"].shape[-1])
+            writer = Writer(manifest.words, vectors, manifest.width)
+        writer.load_state_dict(state, assign=True)
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError):
+        raise BackchatError(
+            f"Writer {name!r} is damaged; delete {folder} and train it again"
+        ) from None
+    return writer.eval()

@@ -20,7 +20,7 @@ from training.loop.process_group import ProcessGroup
 from training.loop.progress import Progress
 from training.loop.trainer import Trainer
 from training.recipes.config import TrainConfig
-from training.runs.monitor import progress_bar
+from training.runs.progress_log import progress_bar
 from training.writer.model import BREAK, CONTEXT, Writer, paragraphs_of
 
 _MIN_WORDS, _VOCABULARY, _WIDTH = 500, 10_000, 256

@@ -291,7 +291,7 @@ class SqliteStore(SqliteFile):
     def counts(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT name, n FROM counts"))
 
-    def _read(self, table: str, keys: Sequence[str] | None) -> dict[str, str]:
+    def _read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         query = """SELECT key, CAST(value AS TEXT) FROM state
                    WHERE tbl = ? AND (expiry IS NULL OR expiry > ?)"""
         if keys is None:
@@ -299,9 +299,7 @@ class SqliteStore(SqliteFile):
         query += f" AND key IN {_LISTED}"
         return dict(self._db.execute(query, (table, time.time(), _listed(keys))))
 
-    @transaction
-    def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
-        return self._read(table, keys)
+    read = transaction(_read)
 
     @transaction
     def swap(

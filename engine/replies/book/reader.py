@@ -12,12 +12,6 @@ from engine.text.tables import ADD_HEADER, find_layout
 LARGEST_FILE = 2_000_000
 
 
-def _yaml_rows(text: str) -> Iterable[BookRow]:
-    from engine.replies.book.yaml_rows import yaml_rows  # a host that only trains may lack PyYAML
-
-    return yaml_rows(text)
-
-
 def table_rows(text: str) -> Iterator[BookRow]:
     # Strict, or a file cut off inside quotes would pass as whole.
     layout = find_layout(text, strict=True)
@@ -47,9 +41,6 @@ def table_rows(text: str) -> Iterator[BookRow]:
         yield from ((line, question, answer) for question in phrasings or [""])
 
 
-_FORMATS = {".yaml": _yaml_rows, ".yml": _yaml_rows, ".csv": table_rows, ".tsv": table_rows}
-
-
 def _entries(rows: Iterable[BookRow]) -> list[Entry]:
     entries: dict[str, tuple[int, Entry]] = {}
     for count, (line, question, answer) in enumerate(rows, 1):
@@ -69,8 +60,10 @@ def _entries(rows: Iterable[BookRow]) -> list[Entry]:
 
 
 def read_book(path: Path) -> list[Entry]:
-    rows = _FORMATS.get(path.suffix.lower())
-    if rows is None:
+    rows, suffix = table_rows, path.suffix.lower()
+    if suffix in (".yaml", ".yml"):  # imported here, since a host that only trains may lack PyYAML
+        from engine.replies.book.yaml_rows import yaml_rows as rows
+    elif suffix not in (".csv", ".tsv"):
         raise BackchatError(f"{path} is not a .yaml, .yml, .csv or .tsv file; save it as one")
     try:
         size = path.stat().st_size

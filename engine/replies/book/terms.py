@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from engine.text.language import HAN, words
 from engine.text.language import fold as fold
-from engine.text.segment import can_segment, segment
+from engine.text.split import can_segment, segment
 
 _HAN = re.compile(f"[{HAN}]")
 _FILLER_WEIGHT, _GRAMMAR_WEIGHT, _PAIR_WEIGHT = 0.1, 0.35, 0.15

@@ -69,17 +69,13 @@ def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, tokens.gather(1, places)
 
 
-def choose(best: Tensor, tokens: Tensor, settings: Tensor, narrowed: bool = True) -> Tensor:
-    """One of each row's `top` tokens, [B, 1], by inverting the cumulative distribution.
-
-    Unless `narrowed`, no row's top-k or top-p leaves any of them out.
-    """
+def choose(best: Tensor, tokens: Tensor, settings: Tensor) -> Tensor:
+    """One of each row's `top` tokens, [B, 1], by inverting the cumulative distribution."""
     temperature, top_k, top_p, noise = settings.chunk(4, 1)
     weights = (best / temperature).softmax(1)
-    if narrowed:
-        weights *= torch.arange(best.shape[1], device=best.device) < top_k
-        mass = weights.cumsum(1)
-        weights *= mass - weights < top_p * mass[:, -1:]
+    weights *= torch.arange(best.shape[1], device=best.device) < top_k
+    mass = weights.cumsum(1)
+    weights *= mass - weights < top_p * mass[:, -1:]
     mass = weights.cumsum(1)
     return tokens.gather(1, (mass < noise * mass[:, -1:]).sum(1, keepdim=True))
 
@@ -104,10 +100,9 @@ class Candidate(NamedTuple):
         return self.tokens[-1] == EOS
 
 
-class _Plan(NamedTuple):
+class _BatchPlan(NamedTuple):
     rows_each: int  # for each context
     widest: int  # the largest top-k
-    narrowed: bool  # see `choose`
     steps: int  # between two checks for finished rows
     scored: bool
 
@@ -120,7 +115,7 @@ class _Written(NamedTuple):
 
 def _write(
     backend: Backend,
-    plan: _Plan,
+    plan: _BatchPlan,
     state: DecoderState,
     token: Tensor,
     table: Tensor | None,
@@ -140,7 +135,7 @@ def _write(
         if table is None:
             fed = token = likeliest(own)
         else:
-            fed = token = choose(*top(own, plan.widest), table[:, step], plan.narrowed)
+            fed = token = choose(*top(own, plan.widest), table[:, step])
         tokens.append(token)
         if plan.scored:
             fed = torch.cat([token, token])
@@ -150,7 +145,7 @@ def _write(
 
 def _begin(
     backend: Backend,
-    plan: _Plan,
+    plan: _BatchPlan,
     inputs: tuple[Tensor, Tensor | None],
     prior: DecoderState | None,
     table: Tensor | None,
@@ -165,7 +160,9 @@ def _begin(
 class _ActiveRows:
     """Which candidates are still in the batch, and which of those are still being written."""
 
-    def __init__(self, counts: list[int], contexts: int, plan: _Plan, fixed_shapes: bool) -> None:
+    def __init__(
+        self, counts: list[int], contexts: int, plan: _BatchPlan, fixed_shapes: bool
+    ) -> None:
         self._contexts, self._plan, self._fixed_shapes = contexts, plan, fixed_shapes
         self.numbers: NDArray[np.intp] = np.arange(contexts * plan.rows_each)
         self._owners, places = np.divmod(self.numbers, plan.rows_each)
@@ -211,18 +208,13 @@ def _candidates(tokens: NDArray[np.int64], log_p: NDArray[np.float32]) -> list[C
 
 @torch.inference_mode()
 def sample(
-    backend: Backend,
-    sources: Rows,
-    draws: Sequence[Draw],
-    length: int,
-    scored: bool = False,
+    backend: Backend, sources: Rows, draws: Sequence[Draw], length: int, scored: bool = False
 ) -> list[list[Candidate]]:
     """Each source's candidates, of at most `length` tokens; if `scored`, with log-probabilities."""
     device, fixed_shapes = backend.device, backend.fixed_shapes
     counts, widest = [draw.count for draw in draws], max(draw.top_k for draw in draws)
     steps = min(_GPU_STEPS, length) if fixed_shapes or device.type == "cuda" else 1
-    narrowed = any(draw.top_k < widest or draw.top_p < 1 for draw in draws)
-    plan = _Plan(max(counts), widest, narrowed, steps, scored)
+    plan = _BatchPlan(max(counts), widest, steps, scored)
     source = padded(sources, fixed_shapes)
     rows, room = _ActiveRows(counts, len(source), plan, fixed_shapes), -(-length // steps) * steps
     tokens = np.zeros((len(rows.numbers), room), np.int64)

@@ -8,7 +8,7 @@ import pytest
 
 from bots.commands.table import COMMANDS
 from bots.locales import say
-from bots.state.access import parse_target
+from bots.state.bot import parse_target
 from engine.checkpoints.checkpoint import MAX_BYTES
 from engine.checkpoints.runs import RunStatus, announce
 from engine.queue.messages import ChatKey

@@ -16,8 +16,7 @@ from bots.commands.table import COMMANDS
 from bots.inbound.intake import MAX_CHARACTERS, Intake
 from bots.platform import parse_command
 from bots.settings import LISTABLE
-from bots.state.access import parse_target
-from bots.state.bot import Bot
+from bots.state.bot import Bot, parse_target
 from bots.telegram.updates import from_message
 from engine.queue.messages import ChatKey
 from engine.queue.store import open_store

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bots.discord.adapter import Discord
-from bots.discord.sender import escape
+from bots.discord.adapter import Discord, escape
 from bots.platform import SendLater, Undeliverable
 from engine.queue.messages import ChatKey, Reply
 from tests.standins.discord_fixtures import (  # noqa: F401

@@ -21,7 +21,7 @@ from engine.text.tokenizer import BOS, EOS
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, SENTENCES, rows, tokens, untrained
 
 PROMPTS = Path(__file__).parents[3] / "benchmarks" / "sensible"
-KERNELS = list(dict.fromkeys([int8.by_int_mm, int8.kernel() or int8.by_int_mm]))
+NO_INT8 = pytest.mark.skipif(not int8.kernel(), reason="needs an x86 processor with AVX2")
 
 
 def prompts(language, count):
@@ -48,7 +48,7 @@ EVERY_BACKEND = pytest.mark.parametrize(
     [
         (torch.float32, "cpu", 1e-5),
         (torch.float16, "cpu", 0.01),
-        (torch.int8, "cpu", 0.08),
+        pytest.param(torch.int8, "cpu", 0.08, marks=NO_INT8),
         pytest.param(torch.float16, "cuda", 0.01, marks=[pytest.mark.cuda, NO_GPU]),
     ],
     ids=str,
@@ -94,6 +94,7 @@ def test_turn_means_and_decoding_share_one_pass_over_each_turn(dtype, device, er
     assert not passes
 
 
+@NO_INT8
 @EVERY_CONFIG
 def test_in_int8_a_chat_scores_the_same_alone_and_in_a_batch(config):
     model, sources, replies = untrained(config), rows(0, range(1, 20)), rows(1, [6] * 19)
@@ -122,18 +123,16 @@ def test_a_stock_torch_layer_can_be_added_to_the_encoder(monkeypatch, dtype, dev
     assert len(sample(backend, sources, [Draw()] * 4, 5, scored=True)) == 4
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@NO_INT8
 @pytest.mark.parametrize("bound", [None, 2])
-def test_the_largest_values_do_not_overflow(monkeypatch, kernel, bound):
-    monkeypatch.setattr(int8, "kernel", lambda: kernel)
+def test_the_largest_values_do_not_overflow(bound):
     weight, bias = torch.tensor([[3.0], [-0.5]]).expand(2, 512), torch.tensor([1.0, 2.0])
     x = torch.tensor([[2.0], [-2.0], [0.0]]).expand(3, 512).contiguous()
     torch.testing.assert_close(int8.linear(weight, bias, bound)(x), x @ weight.T + bias)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_a_loud_row_leaves_a_quiet_one_as_it_was(monkeypatch, kernel):
-    monkeypatch.setattr(int8, "kernel", lambda: kernel)
+@NO_INT8
+def test_a_loud_row_leaves_a_quiet_one_as_it_was():
     torch.manual_seed(0)
     weight, x = torch.randn(40, 64), torch.randn(2, 64) * torch.tensor([[1e-3], [1e3]])
     layer = int8.linear(weight, None)
@@ -144,7 +143,7 @@ def test_a_loud_row_leaves_a_quiet_one_as_it_was(monkeypatch, kernel):
 @pytest.mark.parametrize(
     ("dtype", "device"),
     [
-        (torch.int8, "cpu"),
+        pytest.param(torch.int8, "cpu", marks=NO_INT8),
         (torch.float16, "cpu"),
         pytest.param(torch.float16, "cuda", marks=[pytest.mark.cuda, NO_GPU]),
     ],

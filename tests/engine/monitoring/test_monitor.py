@@ -13,8 +13,7 @@ import pytest
 
 from engine.checkpoints.runs import RunStatus
 from engine.errors import BackchatError
-from engine.monitoring.monitor import Monitor
-from engine.monitoring.server import listening
+from engine.monitoring.monitor import Monitor, listening
 from engine.queue.store.base import ACCOUNTS
 from engine.queue.switch import WORKERS, Heartbeat
 from engine.settings import Settings

@@ -21,7 +21,7 @@ from tests.support import toy
 from tests.support.architectures import NO_GPU, VOCABULARY
 from tests.support.replay import replay_on_cpu
 from tests.training.loop.test_step import compute_in, distance, random_pairs, stepper_for
-from tests.training.loop.test_trainer import DIALOGUES, assert_same_weights, before_step, recipe
+from tests.training.runs.test_pipeline import DIALOGUES, assert_same_weights, before_step, recipe
 from training.recipes import combine
 
 CLASSIC = {"layout": "classic", "heads": 1, "encoder_layers": 2}

@@ -13,8 +13,7 @@ from backchat.cli import app
 from backchat.settings import load_settings
 from engine.errors import BackchatError
 from training.data.vectors import Vectors
-from training.writer import store
-from training.writer.model import BREAK, CONTEXT, Writer, continue_text, next_words
+from training.writer.model import BREAK, CONTEXT, Writer, continue_text, load, next_words, publish
 from training.writer.train import Novel, accuracy, fit, share_of, train_writer, unit_vectors
 
 # What each animal eats is three words away from it, so guessing it takes memory.
@@ -142,22 +141,22 @@ def test_even_the_nearest_word_does_not_loop(writer):
 
 
 def test_a_loaded_writer_writes_the_same(writer, home):
-    store.publish(home, "pets", writer, {})
+    publish(home, "pets", writer, {})
     assert [path.name for path in home.iterdir()] == ["pets"]
-    loaded = store.load(home, "pets")
+    loaded = load(home, "pets")
     assert next_words(loaded, [], 30, 1, 0) == next_words(writer, [], 30, 1, 0)
 
 
 def test_names_are_checked_and_never_reused(writer, home):
     with pytest.raises(BackchatError, match="backchat writer train"):
-        store.load(home, "pets")
-    store.publish(home, "pets", writer, {})
+        load(home, "pets")
+    publish(home, "pets", writer, {})
     with pytest.raises(BackchatError, match="taken"):
-        store.publish(home, "pets", writer, {})
+        publish(home, "pets", writer, {})
     with pytest.raises(BackchatError, match="choose one of: pets"):
-        store.load(home, "pest")
+        load(home, "pest")
     with pytest.raises(BackchatError, match="cannot name"):
-        store.load(home, "../home/pets")
+        load(home, "../home/pets")
 
 
 @pytest.mark.parametrize(
@@ -165,20 +164,20 @@ def test_names_are_checked_and_never_reused(writer, home):
     [({"format": 2}, "newer"), ({"words": ["a"]}, "damaged"), ({"width": 8}, "damaged")],
 )
 def test_a_manifest_that_does_not_fit_is_explained(writer, home, change, cause):
-    store.publish(home, "pets", writer, {})
+    publish(home, "pets", writer, {})
     path = home / "pets" / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | change))
     with pytest.raises(BackchatError, match=cause):
-        store.load(home, "pets")
+        load(home, "pets")
 
 
 @pytest.mark.parametrize("file", ["manifest.json", "weights.safetensors"])
 def test_a_truncated_file_is_explained(writer, home, file):
-    store.publish(home, "pets", writer, {})
+    publish(home, "pets", writer, {})
     path = home / "pets" / file
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(BackchatError, match="damaged"):
-        store.load(home, "pets")
+        load(home, "pets")
 
 
 def test_the_commands_learn_chinese_from_a_vector_file(home, monkeypatch):
@@ -207,5 +206,5 @@ def test_the_commands_learn_chinese_from_a_vector_file(home, monkeypatch):
 @pytest.mark.cuda
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_writer_from_the_gpu_writes_on_the_cpu(home):
-    store.publish(home, "pets", *train(Novel.of(english(500)), "cuda"))
-    assert next_words(store.load(home, "pets"), ["The", "cat"], 3, 0, None)[-1] == "fish"
+    publish(home, "pets", *train(Novel.of(english(500)), "cuda"))
+    assert next_words(load(home, "pets"), ["The", "cat"], 3, 0, None)[-1] == "fish"

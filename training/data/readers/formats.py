@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from engine.errors import BackchatError
 from training.data.readers import (
-    chatterbot,
     conv,
     convokit,
     cornell,
     dailydialog,
     json_files,
+    nested,
     novel,
     parallel,
     plain,
     subtitles,
     table,
     telegram,
-    weibo,
     whatsapp,
 )
 from training.data.readers.source import Item, PathContents, Source
@@ -33,37 +33,30 @@ class Format:
     """Takes the format's own markup out of a turn."""
     files: Callable[[Source, Sequence[Source]], tuple[Source, ...]] = lambda source, _: (source,)
     """From one file and those named with it, to all that are read together."""
-    bundled: bool = False
-    """It comes in a folder with other files, which are not dialogues."""
 
 
+_read_json = partial(json_files.read_document, parse=nested.json_events)
+_read_yaml = partial(json_files.read_document, parse=nested.yaml_events)
 # The first that recognises a file wins, so the most reliable tests come first.
 FORMATS = [
-    Format(
-        "cornell",
-        cornell.recognises,
-        cornell.read,
-        cornell.strip_markup,
-        cornell.files,
-        bundled=True,
-    ),
-    Format("convokit", convokit.recognises, convokit.read, cornell.strip_markup, bundled=True),
-    Format("telegram", telegram.recognises, telegram.read, bundled=True),
-    Format("whatsapp", whatsapp.recognises, whatsapp.read, bundled=True),
-    Format(
-        "dailydialog",
-        dailydialog.recognises,
-        dailydialog.read,
-        dailydialog.strip_markup,
-        bundled=True,
-    ),
+    Format("cornell", cornell.recognises, cornell.read, cornell.strip_markup, cornell.files),
+    Format("convokit", convokit.recognises, convokit.read, cornell.strip_markup),
+    Format("telegram", telegram.recognises, telegram.read),
+    Format("whatsapp", whatsapp.recognises, whatsapp.read),
+    Format("dailydialog", dailydialog.recognises, dailydialog.read, dailydialog.strip_markup),
     Format("conv", conv.recognises, conv.read, conv.strip_markup),
     Format("subtitles", subtitles.recognises, subtitles.read),
     Format("csv", table.recognises, table.read),
-    Format("yaml", chatterbot.recognises, chatterbot.read),
+    Format("yaml", json_files.recognises_yaml, _read_yaml),
     Format("jsonl", json_files.recognises_lines, json_files.read_lines),
-    Format("json", json_files.recognises_document, json_files.read_document),
-    Format("weibo", weibo.recognises, parallel.read, weibo.strip_markup, parallel.files),
+    Format("json", json_files.recognises_document, _read_json),
+    Format(
+        "weibo",
+        parallel.recognises_weibo,
+        parallel.read,
+        parallel.strip_weibo_markup,
+        parallel.files,
+    ),
     Format("parallel", parallel.recognises, parallel.read, None, parallel.files),
     Format("tsv", table.looks_tabbed, table.read),
     Format("novel", novel.recognises, novel.read, novel.strip_markup),
@@ -71,6 +64,8 @@ FORMATS = [
 ]
 BY_NAME = {format.name: format for format in FORMATS}
 _EXPORTS = ("telegram", "whatsapp")
+_BUNDLED = ("cornell", "convokit", "dailydialog", *_EXPORTS)
+"""These come in a folder with other files, which are not dialogues."""
 
 
 @dataclass(frozen=True)
@@ -102,13 +97,13 @@ def _chosen(group: PathContents, forced: Format | None) -> dict[Source, Format]:
                 found[source] = _recognise(source)
         except BackchatError as error:
             unreadable.append(error)
-    bundles = {source: format for source, format in found.items() if format.bundled}
+    bundles = {source: format for source, format in found.items() if format.name in _BUNDLED}
     if unreadable and not bundles:
         raise unreadable[0]
     return {source: forced or format for source, format in (bundles or found).items()}
 
 
-def plan(
+def detect_inputs(
     groups: Sequence[PathContents], format: str | None
 ) -> tuple[list[DetectedInput], list[str]]:
     """What to read, each file once; and the names of the files in folders that are left unread."""

@@ -1,7 +1,7 @@
-"""JSON Lines, one dialogue a line; and JSON documents that list dialogues."""
+"""JSON Lines, one dialogue a line; and JSON or YAML (ChatterBot) documents of dialogues."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from training.data.dialogues import Dialogue, dialogue_from, parse_json
@@ -86,6 +86,10 @@ def recognises_document(source: Source) -> bool:
     return source.suffix == ".json" or bool(_START.match(source.head))
 
 
+def recognises_yaml(source: Source) -> bool:
+    return source.suffix in (".yml", ".yaml") or "conversations:" in source.first_lines
+
+
 def read_lines(source: Source) -> Iterator[Item]:
     for number, line in source.lines():
         if line.strip():
@@ -95,7 +99,9 @@ def read_lines(source: Source) -> Iterator[Item]:
                 yield source.broken(number, str(error))
 
 
-def document_dialogues(source: Source, events: Iterable[nested.Event]) -> Iterator[Item]:
+def read_document(
+    source: Source, parse: Callable[[Source], Iterable[nested.Event]]
+) -> Iterator[Item]:
     """The document is a list of dialogues, or holds such lists by name, or is one dialogue."""
 
     def checked(value: object, place: str) -> Item:
@@ -107,7 +113,7 @@ def document_dialogues(source: Source, events: Iterable[nested.Event]) -> Iterat
     def wanted(keys: nested.Keys) -> bool:
         return len(keys) < 2 and _LABELS.isdisjoint(keys)
 
-    for keys, values in nested.lists(source, events, wanted):
+    for keys, values in nested.lists(source, parse(source), wanted):
         name = "".join(keys)[:40] or "the list"
         loose, whole = [], False
         for number, value in enumerate(values, 1):
@@ -121,7 +127,3 @@ def document_dialogues(source: Source, events: Iterable[nested.Event]) -> Iterat
                 yield BrokenRow(source.file.name, f"item {number} of {name}", "it is a lone turn")
         elif not keys or name in _TURN_LISTS:
             yield checked([value for _, value in loose], name)
-
-
-def read_document(source: Source) -> Iterator[Item]:
-    return document_dialogues(source, nested.json_events(source))

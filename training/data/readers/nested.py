@@ -6,12 +6,21 @@ from itertools import groupby
 from typing import Any
 
 from engine.errors import BackchatError
+from engine.text.files import open_text
 from training.data.readers.source import LONGEST_LINE, Source
 
 Event = tuple[str, Any]
 """As ijson's: `start_map`, `end_map`, `start_array`, `end_array`, or else a key or a scalar."""
 Keys = tuple[str, ...]
 DEEPEST = 50
+_YAML_KINDS = {
+    "MappingStartEvent": "start_map",
+    "MappingEndEvent": "end_map",
+    "SequenceStartEvent": "start_array",
+    "SequenceEndEvent": "end_array",
+    "ScalarEvent": "string",
+    "AliasEvent": "null",
+}
 
 
 @dataclass(slots=True)
@@ -49,6 +58,25 @@ def json_events(source: Source) -> Iterator[Event]:
         raise BackchatError(
             f"{source} is not valid JSON ({' '.join(detail.split()[:24])}); "
             "mend it there, or download it again if it is cut off"
+        ) from None
+
+
+def yaml_events(source: Source) -> Iterator[Event]:
+    """The parser's events rather than its values, so that `yes` and `10:30` stay text."""
+    import yaml
+
+    try:
+        with open_text(source.file, source.encoding, "replace") as text:
+            for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+                if kind := _YAML_KINDS.get(type(event).__name__):
+                    yield kind, getattr(event, "value", None)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise BackchatError(
+            f"{source}{place} is not valid YAML ({problem}); indent with spaces, and put text "
+            "that starts with a symbol in double quotes"
         ) from None
 
 

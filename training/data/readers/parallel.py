@@ -1,4 +1,7 @@
-"""Two files, in which line N of the second answers line N of the first."""
+"""Two files, in which line N of the second answers line N of the first.
+
+Weibo STC is such a pair, whose posts carry topics, credits and placeholders for links.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,6 +20,20 @@ _SIDES = [
         ]
     )
 ]
+_WEIBO_CREDIT = (
+    r"\s*(?:转|via|来自|来源|图片?\s*(?:来自|转|via|by|[:：/])|网传|by\b|摄影\s*[:：]|文\s*/)"
+)
+_WEIBO_CLUTTER = re.compile(
+    "|".join(
+        [
+            r"(?:[:：]\s*)?(?<![a-z])alink(?![a-z])",
+            r"#[^#]{1,60}#",
+            r"【[^【】]{0,60}】",
+            rf"[「（(\[『]{_WEIBO_CREDIT}[^「」（）()\[\]『』]{{0,60}}(?:[」）)\]』]|$)",
+        ]
+    ),
+    re.IGNORECASE,
+)
 
 
 def _halves(source: Source) -> set[tuple[int, str]]:
@@ -63,3 +80,13 @@ def read(questions: Source, answers: Source) -> Iterator[Item]:
                 f"{longer} has a line {asked or answered:,} but {shorter} does not, so the pairs "
                 "may be shifted; give both files the same number of lines"
             )
+
+
+def recognises_weibo(source: Source) -> bool:
+    return recognises(source) and any(
+        "weibo" in half.name or "alink" in half.head.split() for half in files(source, [])
+    )
+
+
+def strip_weibo_markup(text: str) -> str:
+    return _WEIBO_CLUTTER.sub(" ", text).lstrip(" ，。：")

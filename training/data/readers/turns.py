@@ -14,11 +14,8 @@ _MORE_KINDS = {
     **dict.fromkeys(["assistant", "gpt", "chatgpt", "bot", "model"], "answer"),
     **dict.fromkeys(["completion", "target", "tgt"], "answer"),
 }
-_INSTRUCTIONS = {"system", "developer"}
-_TOOLS = {"tool", "function", "function_call", "observation"}
-
+_NOT_SPEAKERS = {"system", "developer", "tool", "function", "function_call", "observation"}
 _CONTEXT_TURNS = 4
-
 SILENCE_SECONDS = 3600
 
 
@@ -33,7 +30,7 @@ def attributed(messages: Iterable[tuple[str, str]]) -> Dialogue:
     speakers: list[str] = []
     turns: list[str] = []
     for speaker, text in messages:
-        if speaker.casefold() in _INSTRUCTIONS | _TOOLS:
+        if speaker.casefold() in _NOT_SPEAKERS:
             continue
         if speaker and speakers[-1:] == [speaker]:
             turns[-1] = extended(turns[-1], text)

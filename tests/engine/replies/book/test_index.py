@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from engine.replies.book.entry import LONGEST_QUESTION, Entry
 from engine.replies.book.index import Index
 from engine.replies.book.terms import bag_of
-from engine.text.segment import segment
+from engine.text.split import segment
 
 SHOP = {
     "What are your opening hours?": "hours",

@@ -70,7 +70,7 @@ def _scores_and_samples(validation: Validation) -> str:
 
 
 @contextmanager
-def monitor(run: Run, start: Progress) -> Iterator[Callable[[Progress], None]]:
+def progress_log(run: Run, start: Progress) -> Iterator[Callable[[Progress], None]]:
     board, logged = TensorBoardLog(run, start.steps), len(start.validations)
 
     def report(now: Progress) -> None:
