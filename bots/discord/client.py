@@ -9,7 +9,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from itertools import count
 from typing import Any, TypeVar
 
 import aiohttp
@@ -164,13 +163,11 @@ def retrying(
 
 async def log_in(settings: DiscordSettings) -> Client:
     """A client that has logged in over REST, however long the network takes to allow it."""
-    failures = count()
-
-    def warn_once(error: Exception) -> None:
-        if next(failures) == 0:
-            log.warning("Cannot reach Discord (%s); trying until it answers", describe(error))
-
-    return await retrying(warn_once)(try_to_log_in, settings)
+    try:
+        return await try_to_log_in(settings)
+    except FAULTS as error:
+        log.warning("Cannot reach Discord (%s); trying until it answers", describe(error))
+    return await retrying(lambda _: None)(try_to_log_in, settings)
 
 
 async def try_to_log_in(settings: DiscordSettings, seconds: float = CALL_SECONDS) -> Client:

@@ -39,7 +39,7 @@ def _packed_product(weight: Tensor, scale: Tensor, bias: Tensor | None, step: fl
     return product
 
 
-def kernel() -> bool:
+def is_supported() -> bool:
     """Whether this processor and this torch have a matrix product that beats float32."""
     return (
         hasattr(torch, "_make_per_channel_quantized_tensor")

@@ -20,7 +20,7 @@ def backend_for(model: Seq2Seq, precision: Precision = "auto") -> Backend:
         # As fast as bfloat16 and more exact, and torch keeps cuDNN's weights ready only in it.
         half = not exact and torch.cuda.get_device_capability(model.device) >= (7, 0)
         return GraphBackend(model, torch.float16 if half else torch.float32)
-    return int8.Int8Backend(model) if not exact and int8.kernel() else TorchBackend(model)
+    return int8.Int8Backend(model) if not exact and int8.is_supported() else TorchBackend(model)
 
 
 @dataclass(frozen=True)

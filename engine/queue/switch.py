@@ -52,10 +52,6 @@ class DefaultPointer(Record):
     """The rollback that moved it last, so that one repeated after a crash has no effect."""
 
 
-def _parse_pointer(stored: str | None) -> DefaultPointer:
-    return (DefaultPointer.read(stored) if stored else None) or DefaultPointer()
-
-
 class ModelSelector:
     """Reads and changes the default model and each room's own, in the store."""
 
@@ -68,8 +64,16 @@ class ModelSelector:
         """`terminal` says that the store serves only the terminal, which may use private models."""
         self._store, self._probe_locally, self._terminal = store, probe_locally, terminal
 
+    async def _pointer(self) -> tuple[DefaultPointer, str | None]:
+        """With its stored text, which `_move_pointer` compares."""
+        stored = await self._store.get(_POINTER, "default")
+        return (DefaultPointer.read(stored) if stored else None) or DefaultPointer(), stored
+
+    async def _move_pointer(self, stored: str | None, moved: DefaultPointer) -> bool:
+        return await self._store.swap(_POINTER, "default", stored, moved.model_dump_json())
+
     async def default(self) -> ModelRef:
-        return _parse_pointer(await self._store.get(_POINTER, "default")).current
+        return (await self._pointer())[0].current
 
     async def pins(self, rooms: Sequence[str] | None = None) -> dict[str, ModelRef]:
         stored = await self._store.read(_PINS, rooms)
@@ -90,26 +94,20 @@ class ModelSelector:
     async def set_default(self, name: str) -> None:
         model = await self._approve(name, room=None)
         while True:
-            stored = await self._store.get(_POINTER, "default")
-            pointer = _parse_pointer(stored)
+            pointer, stored = await self._pointer()
             if pointer.current == model:
                 return
-            moved = DefaultPointer(
-                current=model, earlier=(*pointer.earlier, pointer.current)[-_ROLLBACKS:]
-            )
-            if await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
+            earlier = (*pointer.earlier, pointer.current)[-_ROLLBACKS:]
+            if await self._move_pointer(stored, DefaultPointer(current=model, earlier=earlier)):
                 return
 
     async def start_with(self, model: ModelRef) -> None:
         """Give a new store its first default."""
-        await self._store.swap(
-            _POINTER, "default", None, DefaultPointer(current=model).model_dump_json()
-        )
+        await self._move_pointer(None, DefaultPointer(current=model))
 
     async def rollback(self, request: str = "") -> str:
         """Undo the last change of the default; returns the name that now serves."""
-        stored = await self._store.get(_POINTER, "default")
-        pointer = _parse_pointer(stored)
+        pointer, stored = await self._pointer()
         if request and pointer.request == request:
             return pointer.current.name
         if not pointer.earlier:
@@ -120,7 +118,7 @@ class ModelSelector:
                 f"{previous.name!r} is no longer the model that it was; choose one with /default"
             )
         moved = DefaultPointer(current=previous, earlier=tuple(earlier), request=request)
-        if not await self._store.swap(_POINTER, "default", stored, moved.model_dump_json()):
+        if not await self._move_pointer(stored, moved):
             raise CheckpointError("Someone changed the default meanwhile; look at /models first")
         return previous.name
 

@@ -249,9 +249,8 @@ class SqliteStore(SqliteFile):
         for table in ("waiting", "history", "outbox"):
             query = f"UPDATE {table} SET chat = ? || substr(chat, ?) WHERE chat GLOB ?"
             self._changes(query, new, len(old) + 1, f"{old}:*")
-        self._changes(
-            "DELETE FROM tickets WHERE chat GLOB ? OR chat GLOB ?", f"{old}:*", f"{new}:*"
-        )
+        for room in (old, new):
+            self._changes("DELETE FROM tickets WHERE chat GLOB ?", f"{room}:*")
         query = "SELECT DISTINCT chat FROM waiting WHERE chat GLOB ?"
         self._issue_tickets(self._column(query, f"{new}:*"))
 

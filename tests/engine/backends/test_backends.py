@@ -21,7 +21,7 @@ from engine.text.tokenizer import BOS, EOS
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, SENTENCES, rows, tokens, untrained
 
 PROMPTS = Path(__file__).parents[3] / "benchmarks" / "sensible"
-NO_INT8 = pytest.mark.skipif(not int8.kernel(), reason="needs an x86 processor with AVX2")
+NO_INT8 = pytest.mark.skipif(not int8.is_supported(), reason="needs an x86 processor with AVX2")
 
 
 def prompts(language, count):

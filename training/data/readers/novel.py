@@ -85,10 +85,6 @@ def recognises(source: Source) -> bool:
     return often or bool(_GUTENBERG.search(source.head))
 
 
-def _join(first: str, second: str) -> str:
-    return extended(first, second, " " * (first[-1:].isascii() or second[:1].isascii()))
-
-
 def _full_stop(speech: str) -> str:
     """The comma before "she said." stands for one."""
     return re.sub("，$", "。", re.sub("[,;]$", ".", speech))
@@ -111,7 +107,7 @@ def read(source: Source) -> Iterator[Item]:
             narration += len(before.encode())
             if speaking and not announced and narration <= 2 * NARRATION_BYTES:
                 said = _full_stop(turns[-1]) if before.endswith((".", "。")) else turns[-1]
-                turns[-1] = _join(said, text)
+                turns[-1] = extended(said, text, " " * (said[-1:].isascii() or text[:1].isascii()))
             else:
                 if narration > NARRATION_BYTES:
                     yield Dialogue.of(map(_full_stop, turns))
