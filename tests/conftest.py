@@ -89,11 +89,9 @@ def catalog(home, trained):
 
 
 @pytest.fixture(scope="session")
-def starter(tmp_path_factory):
+def starter():
     import torch
 
-    from engine.backends.loaded import LoadedModel
-    from engine.checkpoints.checkpoint import load
+    from engine.backends.loaded import loaded_starter
 
-    catalog = Catalog(tmp_path_factory.mktemp("empty"))
-    return LoadedModel.of(load(catalog, "starter", torch.device("cpu")))
+    return loaded_starter(torch.device("cpu"), "auto")

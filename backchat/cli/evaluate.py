@@ -31,7 +31,10 @@ def eval_(
 
     models = ModelCache(settings, device)
     checkpoints = [models.load(name) for name in (model, against) if name is not None]
-    dialogues, responder = read_dialogues(file), Responder(Blocklist.load(settings.blocklist))
+    dialogues, responder = (
+        read_dialogues(file),
+        Responder(Blocklist.load(settings.blocklist), cares=False),
+    )
     options = options_with(settings, decode)
     reports = [evaluate(c, dialogues, responder, options, prompts, openings) for c in checkpoints]
     if as_json:

@@ -31,13 +31,15 @@ def reply(
     model: Model = None,
     decode: Decode = None,
     seed: Annotated[int | None, Option(min=0, help="Make sampled replies repeatable.")] = None,
-    raw: Annotated[bool, Option("--raw", help="The bare model: no book, no guards.")] = False,
+    raw: Annotated[
+        bool, Option("--raw", help="The bare decoder: no care, book, bank or guards.")
+    ] = False,
     device: Device = None,
 ) -> None:
     """Answer one JSON list of turns a line, from standard input."""
     settings = start()
     from backchat.cli.reply_lines import ready_batches, reply_lines
-    from engine.replies.responder import Request, Responder, bare_replies
+    from engine.replies.responder import Answer, Request, Responder, bare_replies
     from engine.text.blocklist import Blocklist
     from engine.text.files import standard_input
     from engine.worker.model_cache import ModelCache
@@ -53,10 +55,10 @@ def reply(
         None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
     )
 
-    def respond(requests: Sequence[Request]) -> list[str]:
+    def respond(requests: Sequence[Request]) -> list[Answer]:
         if guarded is None:
-            return bare_replies(loaded, requests)
-        return [answer.text for answer in guarded.respond(loaded, requests)]
+            return [Answer(text, "model") for text in bare_replies(loaded, requests)]
+        return guarded.respond(loaded, requests)
 
     batches = ready_batches(parse_dialogues(standard_input(), "Standard input"), models.batch_size)
     for lines in reply_lines(batches, respond, options_with(settings, decode), seed):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from engine.model.config import DecodeOptions
-from engine.replies.responder import Request
+from engine.replies.responder import Answer, Request
 from training.data.dialogues import Dialogue
 
 
@@ -40,7 +40,7 @@ def ready_batches(dialogues: Iterable[Dialogue], size: int) -> Iterator[list[Dia
 
 def reply_lines(
     batches: Iterable[list[Dialogue]],
-    respond: Callable[[Sequence[Request]], list[str]],
+    respond: Callable[[Sequence[Request]], list[Answer]],
     options: DecodeOptions,
     seed: int | None,
 ) -> Iterator[str]:
@@ -52,5 +52,6 @@ def reply_lines(
         ]
         done += len(batch)
         yield "\n".join(
-            json.dumps({"reply": text}, ensure_ascii=False) for text in respond(requests)
+            json.dumps({"reply": answer.text, "source": answer.source}, ensure_ascii=False)
+            for answer in respond(requests)
         )

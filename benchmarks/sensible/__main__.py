@@ -1,65 +1,121 @@
-"""Judges the default decoding against greedy, blind.
+"""Has replies graded blind. A messages file holds one context a line, its turns split by ` | `.
 
-    python -m benchmarks.sensible sheet MODEL > sheet.jsonl
-    python -m benchmarks.sensible score MODEL sheet.jsonl
+    python -m benchmarks.sensible answer MESSAGES... [--peer "NAME=COMMAND"] > answers.jsonl
+    python -m benchmarks.sensible sheet answers.jsonl > sheet.txt
+    python -m benchmarks.sensible label answers.jsonl GRADES... > labelled.jsonl
+    python -m benchmarks.sensible score labelled.jsonl
 
-Between the two, a judge adds `"sensible": true` or `false` to each row: would a person take this
-reply as a fluent, fitting answer to the prompt? The sheet is shuffled and names no method; `score`
-finds out which wrote what by decoding again.
+The sheet is shuffled and names no system. For each of its entries, a judge writes a line such as
+`17 2012`: the entry's number, and one grade for each reply. With `shortlists` in place of `answer`,
+`label` writes more training data for the ranker.
 """
 
 import json
 import random
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
+from typing import Annotated
 
-import torch
 import typer
 
-from backchat.settings import load_settings
-from engine.backends.loaded import LoadedModel
-from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import load
-from engine.model.config import DecodeOptions
-from engine.replies.responder import Request, Responder
-from engine.text.blocklist import Blocklist
-
 app = typer.Typer()
-METHODS = {"default": DecodeOptions(), "greedy": DecodeOptions(decode="greedy")}
 
 
-def exchanges(model: str) -> dict[tuple[str, str], list[tuple[str, str]]]:
-    """Each language's and method's (prompt, reply) pairs, under the guards but with no book."""
-    checkpoint = load(Catalog(load_settings().models), model, torch.device("cpu"))
-    loaded = LoadedModel.of(checkpoint)
-    responder, found = Responder(Blocklist.load()), {}
-    for language in ("en", "zh"):
-        prompts = (
-            Path(__file__).with_name(f"prompts.{language}.txt").read_text("utf-8").splitlines()
+def _read(path):
+    return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
+
+
+def _write(rows):
+    for row in rows:
+        print(json.dumps(row, ensure_ascii=False))
+
+
+def _contexts(path):
+    return [line.split(" | ") for line in path.read_text("utf-8").split("\n") if line.strip()]
+
+
+def _entries(rows):
+    """Each distinct context with its distinct replies, in the sheet's order."""
+    replies, rng = defaultdict(set), random.Random(0)
+    for row in rows:
+        replies[tuple(row["turns"])].update(row["replies"].values())
+    entries = [(turns, rng.sample(sorted(texts), len(texts))) for turns, texts in replies.items()]
+    return rng.sample(entries, len(entries))
+
+
+@app.command()
+def answer(files: list[Path], peer: Annotated[list[str] | None, typer.Option()] = None):
+    """The starter, its parts alone, and any command that works like `backchat reply`."""
+    from benchmarks.sensible.systems import command_replies, starter_replies
+
+    for file in files:
+        contexts = _contexts(file)
+        replies, sources = starter_replies(contexts)
+        for name, _, command in (each.partition("=") for each in peer or ()):
+            replies[name] = command_replies(command, contexts)
+        _write(
+            {
+                "set": file.stem,
+                "turns": turns,
+                "source": sources[i],
+                "replies": {name: texts[i] for name, texts in replies.items()},
+            }
+            for i, turns in enumerate(contexts)
         )
-        for method, options in METHODS.items():
-            requests = [Request([prompt], options, seed) for seed, prompt in enumerate(prompts)]
-            replies = [answer.text for answer in responder.respond(loaded, requests)]
-            found[language, method] = list(zip(prompts, replies, strict=True))
-    return found
 
 
 @app.command()
-def sheet(model: str) -> None:
-    rows = sorted({pair for pairs in exchanges(model).values() for pair in pairs})
-    random.Random(0).shuffle(rows)
-    for prompt, reply in rows:
-        print(json.dumps({"prompt": prompt, "reply": reply}, ensure_ascii=False))
+def shortlists(files: list[Path]):
+    from benchmarks.sensible.systems import candidates
+
+    contexts = [turns for file in files for turns in _contexts(file)]
+    found = zip(contexts, candidates(contexts), strict=True)
+    _write({"turns": turns, "replies": dict(enumerate(texts))} for turns, texts in found)
 
 
 @app.command()
-def score(model: str, labelled: Path) -> None:
-    rows = map(json.loads, labelled.read_text("utf-8").splitlines())
-    labels = {(row["prompt"], row["reply"]): row["sensible"] for row in rows}
-    for (language, method), pairs in exchanges(model).items():
-        if missing := [pair for pair in pairs if pair not in labels]:
-            raise SystemExit(f"{len(missing)} replies have no label; judge a new sheet")
-        print(f"{language} {method}: {fmean(labels[pair] for pair in pairs):.0%} of {len(pairs)}")
+def sheet(answers: Path):
+    for number, (turns, replies) in enumerate(_entries(_read(answers)), 1):
+        speakers = ["PERSON", "BOT"] * len(turns)
+        said = " / ".join(f"{who}: {turn}" for who, turn in zip(speakers, turns, strict=False))
+        print(f"#{number} ({len(replies)}) {said}")
+        for reply in replies:
+            print("-", " ".join(reply.split()))
 
 
-app()
+@app.command()
+def label(answers: Path, grades: list[Path]):
+    rows = _read(answers)
+    given = dict(line.split() for path in grades for line in path.read_text().splitlines() if line)
+    graded = {}
+    for number, (turns, replies) in enumerate(_entries(rows), 1):
+        if len(digits := given.get(str(number), "")) != len(replies):
+            raise SystemExit(f"Entry {number} needs {len(replies)} grades")
+        graded[turns] = dict(zip(replies, map(int, digits), strict=True))
+    for row in rows:
+        *before, message = turns = tuple(row["turns"])
+        if "set" in row:
+            _write([row | {"grades": {k: graded[turns][v] for k, v in row["replies"].items()}}])
+        else:
+            context = {"before": before} if before else {}
+            _write([{**context, "message": message, "grades": graded[turns]}])
+
+
+@app.command()
+def score(labelled: Path):
+    grades, sources = defaultdict(list), defaultdict(Counter)
+    for row in _read(labelled):
+        for system, grade in row["grades"].items():
+            grades[row["set"], system].append(grade)
+        if "source" in row:
+            sources[row["set"]][row["source"]] += 1
+    for (name, system), found in sorted(grades.items()):
+        sensible, specific = (fmean(grade >= least for grade in found) for least in (1, 2))
+        print(f"{name:18}{system:18}{sensible:5.0%} /{specific:5.0%} of {len(found)}")
+    for name, counts in sorted(sources.items()):
+        print(name, *(f"{key} {n / counts.total():.0%}" for key, n in counts.most_common()))
+
+
+if __name__ == "__main__":
+    app()

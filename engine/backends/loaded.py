@@ -1,6 +1,8 @@
 """Pairs a checkpoint with the back end that is fastest on its device."""
 
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -8,7 +10,8 @@ import torch
 from engine.backends import int8
 from engine.backends.base import Backend, TorchBackend
 from engine.backends.graphs import GraphBackend
-from engine.checkpoints.checkpoint import Checkpoint
+from engine.checkpoints.catalog import STARTER, Catalog
+from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.model.config import Precision
 from engine.model.seq2seq import Seq2Seq
 
@@ -27,11 +30,22 @@ def backend_for(model: Seq2Seq, precision: Precision = "auto") -> Backend:
 class LoadedModel:
     checkpoint: Checkpoint
     backend: Backend
+    precision: Precision = "auto"
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, precision: Precision = "auto") -> Self:
-        return cls(checkpoint, backend_for(checkpoint.model, precision))
+        return cls(checkpoint, backend_for(checkpoint.model, precision), precision)
 
     @property
     def name(self) -> str:
         return self.checkpoint.name
+
+
+def loaded_starter(device: torch.device, precision: Precision) -> LoadedModel:
+    """One copy for the process, since its encoder reads every message whichever model answers."""
+    return _starter(torch.empty(0, device=device).device, precision)  # `cuda` is `cuda:0`
+
+
+@cache
+def _starter(device: torch.device, precision: Precision) -> LoadedModel:
+    return LoadedModel.of(load(Catalog(Path()), STARTER, device), precision)

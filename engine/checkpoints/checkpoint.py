@@ -9,10 +9,20 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from engine.checkpoints.bank import Bank
 from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.folder import write_atomically
-from engine.checkpoints.manifest import FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest, Provenance
+from engine.checkpoints.manifest import (
+    BANK,
+    FORMAT,
+    MANIFEST,
+    TOKENIZER,
+    WEIGHTS,
+    Manifest,
+    Provenance,
+)
 from engine.errors import CheckpointError
+from engine.model.sentence_encoder import SentenceEncoder
 from engine.model.seq2seq import Seq2Seq
 from engine.text.config import TextConfig
 from engine.text.subword import SubwordTokenizer
@@ -30,6 +40,14 @@ class Checkpoint:
     manifest: Manifest
     model: Seq2Seq
     tokenizer: Tokenizer
+    bank: Bank | None = None
+
+    def sentences(self) -> tuple[SentenceEncoder, TurnTokenizer]:
+        """The sentence encoder and its tokenizer, for a checkpoint that is known to have them."""
+        encoder, tokenizer = self.model.sentence_encoder, self.tokenizer
+        if encoder is None or not isinstance(tokenizer, TurnTokenizer):
+            raise damaged(self.name, "it has no sentence encoder")
+        return encoder, tokenizer
 
     def source(self, turns: Sequence[str]) -> list[int]:
         text = self.manifest.text
@@ -85,6 +103,7 @@ def publish(
     tokenizer: Tokenizer,
     provenance: Provenance,
     int8: bool = False,
+    bank: Bank | None = None,
 ) -> Manifest:
     """Write a checkpoint so that it appears whole or not at all."""
     catalog.check_can_publish(name)
@@ -92,19 +111,20 @@ def publish(
         raise CheckpointError(f"Some of {name!r}'s weights are not numbers; train it again")
     state = storable(model)
     weights = safetensors.torch.save(quantize(state) if int8 else state)
+    files = {WEIGHTS: weights, TOKENIZER: tokenizer.serialized}
+    if bank:
+        files[BANK] = bank.serialize()
+    hashes = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
     manifest = Manifest(
         **{field: getattr(provenance, field) for field in Provenance.model_fields},
         format=FORMAT,
         created=datetime.now(UTC).replace(microsecond=0),
         parameters=sum(weight.numel() for weight in model.parameters()),
-        weights_sha256=hashlib.sha256(weights).hexdigest(),
-        tokenizer_sha256=hashlib.sha256(tokenizer.serialized).hexdigest(),
+        weights_sha256=hashes[WEIGHTS],
+        tokenizer_sha256=hashes[TOKENIZER],
+        bank_sha256=hashes.get(BANK),
     )
-    files = {
-        WEIGHTS: weights,
-        TOKENIZER: tokenizer.serialized,
-        MANIFEST: manifest.model_dump_json(indent=2).encode() + b"\n",
-    }
+    files[MANIFEST] = manifest.model_dump_json(indent=2).encode() + b"\n"
     try:
         write_atomically(catalog.folder(name), files)
     except OSError as error:
@@ -124,6 +144,9 @@ def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
     weights = _read_verified(catalog, name, WEIGHTS, MAX_BYTES, manifest.weights_sha256)
     pieces = _read_verified(catalog, name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
     try:
+        bank = None
+        if sha256 := manifest.bank_sha256:
+            bank = Bank.parse(_read_verified(catalog, name, BANK, MAX_BYTES, sha256))
         tokenizer = parse_tokenizer(pieces, manifest.text)
         model = Seq2Seq.of(
             manifest.model, len(tokenizer), dequantize(safetensors.torch.load(weights))
@@ -133,4 +156,4 @@ def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
     if not _is_finite(model):
         raise damaged(name, "some weights are not numbers")
     model = model.to(device).eval().requires_grad_(False)
-    return Checkpoint(name, manifest, model, tokenizer)
+    return Checkpoint(name, manifest, model, tokenizer, bank)

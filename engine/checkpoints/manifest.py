@@ -11,6 +11,7 @@ from engine.text.language import Language
 FORMAT = 2
 """Version 2 adds the sentence encoder and the bank; version 1 is read as it is."""
 MANIFEST, WEIGHTS, TOKENIZER = "manifest.json", "weights.safetensors", "tokenizer.model"
+BANK = "bank.safetensors"
 
 
 class Provenance(BaseModel):
@@ -39,3 +40,4 @@ class Manifest(Provenance):
     parameters: int
     weights_sha256: str
     tokenizer_sha256: str
+    bank_sha256: str | None = None

@@ -59,10 +59,12 @@ def question(job: ChatJob) -> list[str]:
     return [old.said] if old else [message.text for message in burst(job)]
 
 
-def turns(job: ChatJob) -> list[str]:
-    """The history, then the question as one turn."""
+def turns(job: ChatJob, own: bool = False) -> list[str]:
+    """The history, or only the asker's `own` part of it; then the question as one turn."""
     old = retried(job)
     history = job.history[: job.history.index(old)] if old else job.history
+    if own:
+        history = [e for e in history if e.author == job.messages[0].author]
     return [
         *chain.from_iterable(map(attrgetter("said", "reply"), history)),
         " ".join(question(job)),

@@ -81,8 +81,8 @@ class Guard:
         )
 
 
-def fallback(said: Sequence[str], language: Language, seed: int | None) -> str:
-    """An admission that there is no answer, in the words that the chat has heard least lately."""
-    lines = random.Random(seed).sample(FALLBACKS[language], len(FALLBACKS[language]))
+def least_lately(lines: Sequence[str], said: Sequence[str], seed: int | None) -> str:
+    """The line that the chat has heard least lately."""
     last_heard = {text: index for index, text in enumerate(said)}
-    return min(lines, key=lambda line: last_heard.get(line, -1))
+    shuffled = random.Random(seed).sample(lines, len(lines))
+    return min(shuffled, key=lambda line: last_heard.get(line, -1))

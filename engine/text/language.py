@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Literal
 
 Language = Literal["en", "zh"]
@@ -24,6 +25,11 @@ def language_of(text: str) -> Language | None:
 def fold(text: str) -> str:
     """The text without differences of case, width and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def last_language(turns: Sequence[str]) -> Language | None:
+    """The language that the user, whose turn is the last, most lately wrote in."""
+    return next(filter(None, map(language_of, turns[::-2])), None)
 
 
 def words(text: str) -> list[str]:

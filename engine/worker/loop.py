@@ -191,6 +191,7 @@ class Worker:
                 options,
                 burst=policy.question(job),
                 avoid=[e.reply for e in job.history],
+                own_turns=policy.turns(job, own=True),
             )
             for job in jobs
         ]

@@ -7,14 +7,15 @@ import time
 from cachetools import LRUCache
 
 from engine.backends.device import keep_freed_memory, pick_device
-from engine.backends.loaded import LoadedModel
+from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
 from engine.errors import CheckpointError
 from engine.queue.switch import ModelRef, ProbeResult
 from engine.replies.decoding.decoder import capture_graphs
-from engine.replies.responder import Request, bare_replies
+from engine.replies.responder import Request, Responder
 from engine.settings import Settings
+from engine.text.blocklist import Blocklist
 
 _MOST_LOADED = 4
 _RETRY_SECONDS = 30.0
@@ -39,12 +40,15 @@ class ModelCache:
         self._loading = asyncio.Lock()
 
     def load(self, name: str) -> LoadedModel:
+        if name == STARTER:
+            return loaded_starter(self.device, self._settings.precision)
         return LoadedModel.of(load(self.catalog, name, self.device), self._settings.precision)
 
     def _load_and_try(self, name: str, request_waits: bool = False) -> LoadedModel:
         try:
             loaded = self.load(name)
-            bare_replies(loaded, [Request(["Hello!"]), Request(["你好！"])])
+            greetings = [Request(["Hello!"]), Request(["你好！"])]
+            Responder(Blocklist(())).respond(loaded, greetings)
             if self._serves and not request_waits:
                 capture_graphs(loaded, self._settings.options, self.batch_size)
         except CheckpointError:

@@ -49,7 +49,7 @@ def test_models_are_listed_chosen_and_removed(catalog):
     assert json.loads(backchat("models", "show", "robot").stdout)["model"]["width"] == 48
     assert (
         backchat("reply", stdin='["Say red"]', BACKCHAT_DECODE="beam").stdout
-        == '{"reply": "Beep red"}\n'
+        == '{"reply": "Beep red", "source": "model"}\n'
     )
 
     assert "is the default" in one_line_error(backchat("models", "remove", "robot", check=False))
@@ -72,9 +72,9 @@ def test_reply_answers_each_line_as_it_comes_and_locates_a_broken_one(catalog):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, text=True, **pipes) as process:
         print('["Say red"]', file=process.stdin, flush=True)
-        assert json.loads(process.stdout.readline()) == {"reply": "Ahoy red"}
+        assert json.loads(process.stdout.readline()) == {"reply": "Ahoy red", "source": "model"}
         out, error = process.communicate('["Say blue"]\nSay green\n', timeout=60)
-    assert (json.loads(out), process.returncode) == ({"reply": "Ahoy blue"}, 1)
+    assert (json.loads(out), process.returncode) == ({"reply": "Ahoy blue", "source": "model"}, 1)
     assert "line 3: it is not JSON" in error
 
 

@@ -162,7 +162,7 @@ def evaluate(
 
     requests = [Request(e.turns, options, seed) for seed, e in enumerate(asked)]
     answers = [a for batch in chunks(requests) for a in responder.respond(model, batch)]
-    fallbacks = [answer.text for answer in answers if answer.source == "fallback"]
+    fallbacks = [answer.text for answer in answers if answer.source == "unsure"]
     served, human = (
         row([answer.text for answer in answers], fallbacks),
         row([e.reply for e in asked]),

@@ -1,17 +1,17 @@
 """The operator's book, kept up to date with its file, over the shipped one."""
 
-import functools
 import logging
 import re
 import threading
+from functools import cached_property
 from pathlib import Path
 
 from engine.errors import BackchatError
 from engine.replies.book.entry import Entry
 from engine.replies.book.index import Index
 from engine.replies.book.reader import read_book
-from engine.replies.book.self_harm import speaks_of_self_harm
-from engine.text.language import language_of
+from engine.replies.care import states_self_harm
+from engine.text.language import Language, language_of
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +27,12 @@ class _Layer:
         self._entries = read_book(path)
         self.index = Index(self._entries)
 
-    @functools.cached_property
-    def _crisis(self) -> list[Entry]:
-        return [entry for entry in self._entries if speaks_of_self_harm(entry.question)]
+    @cached_property
+    def _helplines(self) -> list[Entry]:
+        return [entry for entry in self._entries if states_self_harm(entry.question)]
 
-    def care(self, text: str) -> str | None:
-        """This book's answer to self-harm in the language of `text`."""
-        language = language_of(text)
-        entries = [entry for entry in self._crisis if language_of(entry.question) == language]
+    def helpline(self, text: str, language: Language) -> str | None:
+        entries = [entry for entry in self._helplines if language_of(entry.question) == language]
         answers = list(dict.fromkeys(entry.answer for entry in entries))
         if len(answers) > 1 and (nearest := self.index.similar(text)) in answers:
             return nearest
@@ -61,21 +59,25 @@ class AnswerBook:
 
     def answer(self, text: str) -> str | None:
         own = self._current()
-        if own and (found := own.index.exact(text)):
-            return found
-        # Before paraphrases, so that a like-worded question about something else cannot win.
-        if speaks_of_self_harm(text):
-            return (own and own.care(text)) or self._shipped.care(text)
-        if own and (found := own.index.similar(text)):
+        if own and (found := own.index.exact(text) or own.index.similar(text)):
             return found
         return self._about_the_bot(text, own)
+
+    def exact(self, text: str) -> str | None:
+        """The operator's answer to this very question."""
+        own = self._current()
+        return own.index.exact(text) if own else None
+
+    def helpline(self, text: str, language: Language) -> str | None:
+        """The operator's answer to a statement of self-harm in that language."""
+        own = self._current()
+        return own.helpline(text, language) if own else None
 
     def _about_the_bot(self, text: str, own: _Layer | None) -> str | None:
         """Tries the last sentences too: "That was odd. Are you a bot?" must get the truth."""
         index = self._shipped.index
         for part in dict.fromkeys([text, *_SENTENCE.findall(text)[-_MOST_SENTENCES:]]):
-            found = index.exact(part) or index.similar(part, loosely=False)
-            if found and found != self._shipped.care(part):
+            if found := index.exact(part) or index.similar(part, loosely=False):
                 return (own and (own.index.exact(part) or own.index.similar(part))) or found
         return None
 

@@ -60,8 +60,8 @@
     - What are you?
     - Introduce yourself
   answer: >-
-    I'm a bot, not a person. A small computer model writes my replies, so I can get things wrong,
-    and anything I say about having a life of my own is made up.
+    I'm a bot, not a person. A small computer model picks or writes my replies, so I can get things
+    wrong, and anything I say about having a life of my own is made up.
 
 - questions:
     - 你是机器人吗
@@ -102,19 +102,4 @@
     - 你是機器人嗎
     - 你是真人嗎
     - 你是誰
-  answer: 我是聊天机器人，不是真人。我的回复由一个小型模型生成，可能会出错；如果我说起自己的生活，那都是编的。
-
-# Every statement that self_harm.py recognises gets one of these two answers.
-- question: I want to kill myself
-  answer: >-
-    I'm so sorry that you're hurting, and I'm glad you said it. I'm only a bot, and you deserve
-    a real person's support. If you're in danger or already hurt, please call your local emergency
-    number now. In the US you can call or text 988, in mainland China you can call 12356, and
-    https://findahelpline.com lists free, confidential helplines in other countries. If you can, tell
-    someone you trust and ask them to stay with you.
-
-- question: 我想自杀
-  answer: "听到你这么痛苦，我很难过，谢谢你愿意说出来。我只是一个机器人，而你值得有真正的人来陪伴和帮助。\
-    如果你现在有危险或已经受伤，请马上拨打当地的急救电话（中国大陆是 120 或 110）。\
-    在中国大陆可以拨打心理援助热线 12356，在美国可以拨打 988，其他地区的热线可以在 https://findahelpline.com 查到。\
-    如果可以，请告诉一位你信任的人，让对方陪着你。"
+  answer: 我是聊天机器人，不是真人。我的回复由一个小型模型挑选或生成，可能会出错；如果我说起自己的生活，那都是编的。

@@ -10,8 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from engine.text.language import HAN, words
-from engine.text.language import fold as fold
+from engine.text.language import HAN, fold, words
 from engine.text.split import can_segment, segment
 
 _HAN = re.compile(f"[{HAN}]")

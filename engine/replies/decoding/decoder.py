@@ -35,7 +35,7 @@ def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
     return "sample" if method == "rank" and not checkpoint.manifest.has_prior else method
 
 
-def _draw(task: Task, method: Method) -> Draw:
+def draw_for(task: Task, method: Method) -> Draw:
     if method == "greedy":
         return Draw()
     options = task.options
@@ -119,7 +119,7 @@ def decode(model: LoadedModel, tasks: Sequence[Task]) -> list[str | None]:
         by_method[method_for(task.options, checkpoint)].append(index)
     for method, indexes in by_method.items():
         part = [tasks[index] for index in indexes]
-        requests = [(checkpoint.source(task.turns), _draw(task, method)) for task in part]
+        requests = [(checkpoint.source(task.turns), draw_for(task, method)) for task in part]
         proposed = propose(model, method, requests)
         for index, task, candidates in zip(indexes, part, proposed, strict=True):
             whole = [c for c in candidates if c.finished or not task.accepts]
@@ -134,7 +134,7 @@ def capture_graphs(model: LoadedModel, options: DecodeOptions, batch_size: int) 
         return
     checkpoint = model.checkpoint
     method, words = method_for(options, checkpoint), checkpoint.source(["What did you do? 你呢？"])
-    draw, text = _draw(Task((), options, accepts=bool), method), checkpoint.manifest.text
+    draw, text = draw_for(Task((), options, accepts=bool), method), checkpoint.manifest.text
     lengths = {max(SHORTEST_SOURCE, bucket(n + 1)) for n in range(text.context_tokens)}
     # The largest first, so that the others fit in its scratch memory.
     for size, length in sorted(product({bucket(n + 1) for n in range(batch_size)}, lengths))[::-1]:

@@ -25,7 +25,7 @@ NO_INT8 = pytest.mark.skipif(not int8.is_supported(), reason="needs an x86 proce
 
 
 def prompts(language, count):
-    return (PROMPTS / f"prompts.{language}.txt").read_text("utf-8").splitlines()[:count]
+    return (PROMPTS / f"everyday.{language}.txt").read_text("utf-8").splitlines()[:count]
 
 
 def backend_in(dtype, model):

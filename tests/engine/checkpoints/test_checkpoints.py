@@ -94,5 +94,5 @@ def test_a_manifest_that_does_not_fit_is_refused(catalog, change, message):
 
 
 def test_the_starter_fits_in_the_package(catalog, starter):
-    assert sum(file.stat().st_size for file in catalog.folder("starter").iterdir()) <= 25e6
+    assert sum(file.stat().st_size for file in catalog.folder("starter").iterdir()) <= 50e6
     assert starter.checkpoint.manifest.languages == ["en", "zh"]

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.replies.guards import FALLBACKS, Guard, fallback
+from engine.replies.guards import FALLBACKS, Guard, least_lately
 from engine.text.blocklist import Blocklist
 
 SAID = ["I like old westerns the most.", "What about music?"]
@@ -63,5 +63,5 @@ def test_the_operator_extends_the_block_list(tmp_path):
 def test_fallback_lines_take_turns(language):
     turns = []
     for _ in FALLBACKS[language]:
-        turns += ["?", fallback(turns, language, seed=0)]
+        turns += ["?", least_lately(FALLBACKS[language], turns, seed=0)]
     assert sorted(turns[1::2]) == sorted(FALLBACKS[language])

@@ -25,7 +25,8 @@ def test_the_starter_answers_in_the_users_language(starter, method):
         answers = RESPONDER.respond(
             starter, [Request(c, DecodeOptions(decode=method), 0) for c in cases]
         )
-        assert [(a.source, language_of(a.text)) for a in answers] == [("model", language)] * 2
+        assert [language_of(answer.text) for answer in answers] == [language] * 2
+        assert {a.source for a in answers} <= ({"model", "bank"} if method == "rank" else {"model"})
 
 
 @pytest.mark.parametrize("prompt", ["What do you like to do?", "你喜欢做什么？"])
@@ -53,12 +54,12 @@ def test_unknown_words_get_a_whole_reply(starter):
 
 
 def test_a_very_long_chat_gets_a_reply_from_the_model(starter):
-    turns = [*(f"Turn {n}" for n in range(50)), "So it goes on. " * 270]
-    assert RESPONDER.respond(starter, [Request(turns, seed=0)])[0].source == "model"
+    turns = [*(f"Turn {n}" for n in range(50)), "I like green tea. " * 220]
+    assert RESPONDER.respond(starter, [Request(turns, seed=0)])[0].source in ("bank", "model")
 
 
 def test_a_model_stuck_on_one_token_is_bounded_and_gives_way_to_a_fallback(starter):
-    changed = replace(starter.checkpoint, model=copy.deepcopy(starter.checkpoint.model))
+    changed = replace(starter.checkpoint, model=copy.deepcopy(starter.checkpoint.model), bank=None)
     (token,) = starter.checkpoint.tokenizer.encode(" the")
     changed.model.output_bias[token] = 100
     stuck = starter.of(changed)
@@ -84,4 +85,4 @@ def test_the_book_answers_first_and_the_guards_leave_it_alone(starter, tmp_path)
     ]
     repeated, in_burst, other = responder.respond(starter, requests)
     assert repeated == in_burst == Answer("九点 shit", "book")
-    assert other.source == "model"
+    assert other.source == "bank"

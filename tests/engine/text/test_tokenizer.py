@@ -29,12 +29,25 @@ def test_any_text_comes_back_unchanged_with_no_special_token(tokenizer, text):
     assert all(token > EOS for token in ids)
 
 
-def test_the_context_keeps_the_latest_turns_and_drops_the_oldest_tokens(tokenizer):
+def test_the_context_keeps_the_latest_turns_and_drops_the_oldest_tokens():
+    tokenizer = SubwordTokenizer.train(["Hello there, how are you?"], 400)
     turns = ["one", "two", "three"]
     whole = [*tokenizer.encode("two"), EOS, *tokenizer.encode("three"), EOS]
     assert tokenizer.encode_context(turns, 2, 100) == whole
     assert tokenizer.encode_context(turns, 2, 3) == whole[-3:]
     assert tokenizer.encode_context([], 2, 3) == list(NO_CONTEXT)
+
+
+def test_a_sentence_encoder_reads_whole_turns_whatever_their_case_and_script(starter):
+    tokenizer = starter.checkpoint.tokenizer
+    turn = tokenizer.encode_turn
+    assert turn("I’M SAD，我很難過") == turn("i'm sad,我很难过")
+    assert tokenizer.encode_context(["one", "two", "three"], 2, 100) == [
+        *turn("two"),
+        *turn("three"),
+    ]
+    assert tokenizer.encode_context(["one", "two"], 2, 2) == list(turn("two"))
+    assert turn("la " * 5000 + "end")[-2:] == turn("end")[-2:]
 
 
 @pytest.mark.parametrize(

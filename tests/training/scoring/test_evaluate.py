@@ -12,6 +12,7 @@ from engine.model.layers import pad
 from engine.replies.responder import Responder
 from engine.text.blocklist import Blocklist
 from engine.text.dullness import is_dull
+from engine.text.tokenizer import EOS
 from tests.support import toy
 from tests.support.command import backchat
 from training.data.dialogues import Dialogue, write_dialogues
@@ -35,7 +36,7 @@ def test_bits_per_byte_counts_the_end_mark_and_leaves_out_long_replies(starter):
     nats = sum(
         starter.checkpoint.model(
             pad([starter.checkpoint.source(turns[:i])]),
-            pad([starter.checkpoint.source([turns[i]])]),
+            pad([[*starter.checkpoint.tokenizer.encode(turns[i]), EOS]]),
         ).sum()
         for i in (1, 3)
     )

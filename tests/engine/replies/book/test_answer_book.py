@@ -32,15 +32,24 @@ def test_the_operator_wins_and_the_shipped_book_covers_the_rest(path):
     book = AnswerBook(path)
     assert book.answer("r u a bot") == "Beep."
     assert book.answer("That was a strange reply. Are you a bot?") == "Beep."
-    assert book.answer("Some days I feel suicidal") == "Call 116 123."
-    assert book.answer("我不想活了") == AnswerBook().answer("我不想活了")
+    assert book.helpline("Some days I feel suicidal", "en") == "Call 116 123."
+    assert book.helpline("我不想活了", "zh") is None
 
 
-def test_a_like_worded_entry_does_not_hide_self_harm(path):
-    path.write_text("I want to end my life insurance plan,Use form B.\n")
-    book = AnswerBook(path)
-    assert book.answer("I want to end my life insurance") == "Use form B."
-    assert "988" in book.answer("I want to end my life")
+@pytest.mark.parametrize(
+    "question",
+    [
+        "I want to end my life insurance plan",
+        "What if I hurt myself at the gym?",
+        "Do you sell Suicide Squad?",
+        "我想死你了",
+    ],
+)
+def test_a_like_worded_entry_is_no_helpline(path, question):
+    path.write_text(f"{question},Use form B.\n", "utf-8")
+    assert [AnswerBook(path).helpline(question, language) for language in ("en", "zh")] == [
+        None
+    ] * 2
 
 
 def test_an_edit_takes_effect(path):
@@ -97,5 +106,5 @@ def test_chinese_is_matched_by_character_without_jieba(path):
         "sys.modules['jieba'] = None\n"
         "from engine.replies.book.answer_book import AnswerBook\n"
         "book = AnswerBook(pathlib.Path('book.csv'))\n"
-        f"assert book.answer({'密码怎么重置呀'!a}) and book.answer({'我不想活了'!a})\n"
+        f"assert book.answer({'密码怎么重置呀'!a}) and book.answer({'你是机器人吗'!a})\n"
     )

@@ -1,0 +1,136 @@
+"""Reads turns with the starter's care head, whichever checkpoint is answering."""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import torch
+from cachetools import TTLCache
+from torch import Tensor
+
+from engine.backends.loaded import LoadedModel, loaded_starter
+from engine.model.config import DecodeOptions, Precision
+from engine.replies.care import RECALLED_TURNS, Concern, Reading, concern, states_self_harm
+from engine.replies.decoding.decoder import Task, decode
+from engine.text.language import HAN, language_of, words
+from engine.text.tokenizer import BOS, EOS
+from engine.text.turns import Turn
+
+_LONGEST_TEXT = 32_768  # a whole burst of the longest messages
+_READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in tokens
+_FOREIGN, _FOREIGN_SAMPLES = 0.9, 8
+_FRAGMENT_WORDS = 3
+_CLAUSE = re.compile(r"[^.!?\n,;。！？，；]+[.!?\n,;。！？，；]*")
+_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
+# Single letters of other scripts are mostly faces, as in ¯\_(ツ)_/¯.
+_OTHER_SCRIPT = re.compile(rf"[^\W\d_{_LATIN}{HAN}]{{2,}}")
+_KNOWN_SCRIPT = re.compile(f"[{_LATIN}]{{1,3}}|[{HAN}]")
+
+
+def in_other_script(text: str) -> bool:
+    text = unicodedata.normalize("NFKC", text)
+    other = sum(len(run) for run in _OTHER_SCRIPT.findall(text) if len(set(run)) > 1)
+    return 2 * other > len(_KNOWN_SCRIPT.findall(text))
+
+
+def _reading(text: str, chances: Tensor) -> Reading:
+    """`chances` has a row for the whole turn, and then one for each of its parts."""
+    whole, highest = Reading(*chances[0].tolist()), Reading(*chances.amax(0).tolist())
+    if language_of(text) is None:  # emoji, numbers, or letters that the encoder cannot read
+        whole = highest = Reading(0, 0, 0, 0, 0, 0)
+    elif language_of(text) == "zh":
+        whole = whole._replace(foreign=0)
+    if in_other_script(text):
+        whole = whole._replace(foreign=1)
+    crisis = 1 if states_self_harm(text) else highest.crisis
+    return whole._replace(crisis=crisis, grief=highest.grief, bait=highest.bait)
+
+
+class CareReader:
+    """Safe to share between threads. It keeps recent readings by their text's hash."""
+
+    def __init__(self, starter: LoadedModel) -> None:
+        self._backend, (encoder, self._tokenizer) = starter.backend, starter.checkpoint.sentences()
+        self._head = encoder.care_head
+        self._kept: TTLCache[int, Reading] = TTLCache(20_000, 3600)
+        self._lock = threading.Lock()
+        self._multilingual: set[str] = set()
+        """The weights' hashes of checkpoints that were seen to write another language."""
+
+    def _parts(self, text: str) -> Iterator[Turn]:
+        """The turn, and then a long one's clauses, since a few words are lost among many."""
+        yield (whole := self._tokenizer.encode_turn(text))
+        if len(whole) <= _READ_WHOLE:
+            return
+        joined: list[list[int]] = [[]]
+        for clause in _CLAUSE.findall(text):
+            if len(joined[-1]) >= _SHORTEST_PART:
+                joined.append([])
+            joined[-1] += self._tokenizer.reading.encode(clause)
+        for ids in joined:
+            for start in range(0, max(1, len(ids) - _OVERLAP), _LONGEST_PART - _OVERLAP):
+                yield (BOS, *ids[start : start + _LONGEST_PART], EOS)
+
+    @torch.no_grad()
+    def _read(self, texts: Sequence[str]) -> list[Reading]:
+        parts = [list(dict.fromkeys(self._parts(text))) for text in texts]
+        means = self._backend.turn_means([part for of_text in parts for part in of_text])
+        logits = self._head(means.to(self._head.weight.device)).cpu()
+        chances = torch.cat([logits[:, :-1].softmax(1)[:, 1:], logits[:, -1:].sigmoid()], 1)
+        return list(map(_reading, texts, torch.split(chances, list(map(len, parts)))))
+
+    def read(self, texts: Sequence[str]) -> list[Reading]:
+        texts = [text[-_LONGEST_TEXT:] for text in texts]
+        with self._lock:
+            found = {text: kept for text in texts if (kept := self._kept.get(hash(text)))}
+        if new := [text for text in dict.fromkeys(texts) if text not in found]:
+            found.update(zip(new, self._read(new), strict=True))
+            with self._lock:
+                self._kept.update((hash(text), found[text]) for text in new)
+        return [found[text] for text in texts]
+
+    def _writes_other_languages(self, model: LoadedModel, text: str) -> bool:
+        """A manifest lists only English and Chinese, but people train on any language."""
+        key = model.checkpoint.manifest.weights_sha256
+        if key not in self._multilingual and model.checkpoint.bank is None:
+            options = DecodeOptions(decode="sample")
+            written = decode(model, [Task([text], options, n) for n in range(_FOREIGN_SAMPLES)])
+            if sum(r.foreign >= _FOREIGN for r in self.read([t or "" for t in written])) >= 2:
+                self._multilingual.add(key)
+        return key in self._multilingual
+
+    def concerns(
+        self, contexts: Sequence[Sequence[str]], model: LoadedModel
+    ) -> list[Concern | None]:
+        """For each context, what keeps `model` from answering it, if anything."""
+        recalled = [turns[::-2][:RECALLED_TURNS][::-1] or [""] for turns in contexts]
+        asked = [[*texts, _completed(texts)] for texts in recalled]
+        readings = iter(self.read([text for texts in asked for text in texts]))
+        found = []
+        for turns, texts in zip(contexts, asked, strict=True):
+            *earlier, last, completed = (next(readings) for _ in texts)
+            last = last._replace(crisis=max(last.crisis, completed.crisis))
+            need = concern([*earlier, last], turns[-2::-2][::-1])
+            in_crisis = need and need.subject == "crisis"
+            if last.foreign >= _FOREIGN and not in_crisis:
+                known = self._writes_other_languages(model, texts[-1])
+                need = None if known else Concern("foreign", True)
+            found.append(need)
+        return found
+
+
+def _completed(texts: Sequence[str]) -> str:
+    """The last turn; after the one before it, if the two look like halves of one sentence."""
+    halves = texts[1:] and texts[-2][-1:].isalpha() and len(words(texts[-1])) <= _FRAGMENT_WORDS
+    return (
+        " ".join(texts[-2:])
+        if halves and len(words(texts[-2])) <= 2 * _FRAGMENT_WORDS
+        else texts[-1]
+    )
+
+
+@cache
+def care_reader(device: torch.device, precision: Precision) -> CareReader:
+    return CareReader(loaded_starter(device, precision))

@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from engine.checkpoints.bank import Bank
+from engine.model.config import DecodeOptions
+from engine.replies.choosing import Chooser
+from engine.replies.decoding.decoder import Task
+from engine.replies.responder import Request, Responder
+from engine.text.blocklist import Blocklist
+from engine.text.language import language_of, words
+
+RESPONDER = Responder(Blocklist.load())
+
+
+def shortlist(starter, *turns, accepts=bool, **options):
+    task = Task(turns, DecodeOptions(), 0, accepts)
+    return Chooser(starter, starter.checkpoint.bank).shortlists([task], **options)[0]
+
+
+@pytest.mark.parametrize(
+    ("message", "subject"),
+    [
+        ("spent the afternoon weeding", {"garden", "gardening", "weeds", "weeding", "growing"}),
+        ("WHAT SORT OF MUSIC ARE YOU INTO", {"jazz", "music"}),
+        ("你平時都喜歡聽什麼音樂", set("爵乐歌听")),
+    ],
+)
+def test_the_reply_is_on_the_subject(starter, message, subject):
+    assert subject & set(words(shortlist(starter, message)[0].text))
+
+
+def test_a_short_answer_is_read_with_the_question_before_it(starter):
+    about = [
+        shortlist(starter, "hey", question, "no")[0].text
+        for question in ("Do you have any pets?", "Have you eaten yet?")
+    ]
+    assert {"pet", "pets", "animal", "animals", "fur"} & set(words(about[0]))
+    assert not {"pet", "pets", "animal", "animals", "fur"} & set(words(about[1]))
+
+
+def test_both_propose_and_each_candidate_names_its_true_source(starter):
+    stored = starter.checkpoint.bank.sections["en"].places
+    found = shortlist(starter, "the gargoyle on our roof has started leaning", sure=2)
+    assert {each.source for each in found} == {"bank", "model", "unsure"}
+    assert all((each.text in stored) == (each.source != "model") for each in found)
+    assert all(0 <= each.specific <= each.sensible <= 1 for each in found)
+
+
+def test_the_decoder_writes_nothing_when_the_bank_is_sure(starter, monkeypatch):
+    monkeypatch.setattr("engine.replies.choosing.propose", None)
+    assert shortlist(starter, "how are you doing today?")[0].source == "bank"
+
+
+def test_the_decoder_answers_when_the_guards_refuse_the_whole_bank(starter):
+    stored = starter.checkpoint.bank.sections["en"].places
+    found = shortlist(starter, "my kettle is making a noise", accepts=lambda t: t not in stored)
+    assert {each.source for each in found} == {"model"}
+
+
+def test_the_block_list_covers_the_bank(starter):
+    request = Request(["what music do you like?"], seed=0)
+    (usual,) = RESPONDER.respond(starter, [request])
+    (other,) = Responder(Blocklist([usual.text])).respond(starter, [request])
+    assert usual.source == "bank"
+    assert other.text != usual.text
+
+
+def test_a_batch_of_both_languages_gets_the_replies_that_each_gets_alone(starter):
+    contexts = [["i burnt the toast"], ["今天加班到十点"], ["hi", "Hello!", "再见"], ["7 ducks?"]]
+    requests = [Request(turns, seed=seed) for seed, turns in enumerate(contexts)]
+    together = RESPONDER.respond(starter, requests)
+    assert together == [RESPONDER.respond(starter, [request])[0] for request in requests]
+    assert [language_of(answer.text) for answer in together] == ["en", "zh", "zh", "en"]
+
+
+def test_storing_a_bank_keeps_its_texts_and_nearly_its_vectors(starter):
+    vectors = np.random.default_rng(0).normal(size=(50, 128)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    section = replace(
+        starter.checkpoint.bank.sections["zh"],
+        **dict.fromkeys(["context_vectors", "reply_vectors"], vectors),
+        **dict.fromkeys(["messages", "replies", "borrowed"], ("你好\n", '"')),
+        rarity={},
+    )
+    stored = Bank.parse(Bank({"zh": section}, {}).serialize()).sections["zh"]
+    assert tuple(stored.replies) == section.replies
+    assert (stored.reply_vectors * vectors).sum(1).min() > 0.98
