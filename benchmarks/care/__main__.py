@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
+from backchat.settings import load_settings
 from engine.replies.care import subject_answered
 from engine.replies.responder import Request, Responder
-from engine.settings import load_settings
 from engine.text.blocklist import Blocklist
 from engine.worker.model_cache import ModelCache
 

@@ -45,7 +45,7 @@ def candidates(contexts):
         for found in Chooser(model, model.checkpoint.bank).shortlists(tasks, sure=2):
             written = [each for each in found if each.source == "model"]
             broad = [each for each in found if each.source == "unsure"]
-            yield list(dict.fromkeys(each.text for each in (*written[:2], *broad[:1], *found)))[:8]
+            yield list(dict.fromkeys(each.text for each in (*written[:2], *broad[:3], *found)))[:9]
 
 
 def command_replies(command, contexts):

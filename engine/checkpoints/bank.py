@@ -32,6 +32,8 @@ class Kind(IntEnum):
     FOLLOW_UP = 3
     BROAD = 4
     """A group of messages with one form and any subject."""
+    MOVE = 5
+    """The same for answers to the bot."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Section:
         return np.repeat(np.arange(len(self.kinds)), np.diff(self.reply_starts))
 
     @cached_property
-    def broad_sets(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self.kinds == Kind.BROAD)
+    def sets_of(self) -> dict[Kind, NDArray[np.intp]]:
+        return {kind: np.flatnonzero(self.kinds == kind) for kind in Kind}
 
     @cached_property
     def places(self) -> dict[str, list[int]]:

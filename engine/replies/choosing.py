@@ -24,7 +24,7 @@ _RETRIEVED, _BROAD, _GENERATED = 10, 2, 3
 _SURE = 0.8  # that the bank's best is sensible; from here on the decoder writes nothing
 _VARIETY = 0.015  # of a reply's worth, so that near equals take turns
 Source = Literal["care", "book", "bank", "model", "unsure"]
-_SOURCES: dict[Kind | None, Source] = {None: "model", Kind.BROAD: "unsure"}
+_SOURCES: dict[Kind | None, Source] = {None: "model", Kind.BROAD: "unsure", Kind.MOVE: "unsure"}
 
 
 class Graded(NamedTuple):

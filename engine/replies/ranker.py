@@ -9,7 +9,7 @@ from engine.replies.search import Match, Search
 from engine.text.language import language_of, words
 
 Array = TypeVar("Array", bound=Any)
-SPECIFIC_WEIGHT = 0.35
+SPECIFIC_WEIGHT = 0.5
 """What being specific adds to a reply's worth, where being sensible is worth 1."""
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from engine.checkpoints.bank import Floats, Kind, Section
 from engine.text.language import words
 
-_NEAREST_SETS, _BROAD_SETS = 48, 3
+_NEAREST_SETS, _BROAD_SETS = 48, 12
 _FIT_WEIGHT = 0.7
-_KIND_BONUS = np.array([0, -0.05, 0.08, 0.08, 0], np.float32)  # groups' replies assume less
+_KIND_BONUS = np.array([0, -0.05, 0.08, 0.08, 0, -0.1], np.float32)  # groups' replies assume less
 _WITHOUT_HISTORY = 0.08  # what a match loses, if it holds only for the last turn read alone
 _STEM = 5
 
@@ -93,21 +93,24 @@ class Search:
         order = np.argsort(-scores, kind="stable")
         return places[order], scores[order]
 
-    def _accepted(self, places: Iterable[int], accepts: Callable[[str], bool]) -> Iterator[str]:
-        """At most two from a set, so that one wrong set cannot fill the shortlist."""
+    def _accepted(
+        self, places: Iterable[int], accepts: Callable[[str], bool], each: int
+    ) -> Iterator[str]:
+        """At most `each` from a set, so that one wrong set cannot fill the shortlist."""
         taken: dict[int, int] = defaultdict(int)
         for place in places:
             reply, its_set = self._section.replies[place], self._section.set_of[place]
-            if taken[its_set] < 2 and accepts(reply):
+            if taken[its_set] < each and accepts(reply):
                 taken[its_set] += 1
                 yield reply
 
     def shortlist(self, accepts: Callable[[str], bool], size: int, broad: int) -> list[str]:
         """The likeliest replies, and then some that suit at least the form of the message."""
-        found = list(islice(self._accepted(self._best, accepts), size))
-        if len(sets := self._section.broad_sets):
+        found = list(islice(self._accepted(self._best, accepts, 2), size))
+        kind, count = (Kind.BROAD, broad) if len(self.turns) == 1 else (Kind.MOVE, 2 * broad)
+        if len(sets := self._section.sets_of[kind]):
             places, _ = self._replies_of(sets[_largest(self._near[sets], _BROAD_SETS)])
-            found += islice(self._accepted(places, accepts), broad)
+            found += islice(self._accepted(places, accepts, 1), count)
         return list(dict.fromkeys(found))
 
     def place_of(self, reply: str) -> int | None:

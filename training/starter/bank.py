@@ -38,6 +38,9 @@ def reply_sets(talk: Talk, language: Language) -> Iterator[ReplySet]:
                 kind = Kind.FOLLOW_UP
                 contexts = [(prompts[n % len(prompts)], *c) for n, c in enumerate(contexts)]
             yield ReplySet(kind, contexts, group.replies)
+    for move in talk.moves:
+        if move.language == language:
+            yield ReplySet(Kind.MOVE, move.contexts, move.replies)
     for spoken, file, turns in talk.conversations:
         # The later replies of `subjects` suit little but their own conversation, and take room.
         for i in range(1, 2 if file == "subjects" else len(turns), 2) if spoken == language else ():

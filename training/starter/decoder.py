@@ -31,4 +31,8 @@ def decoder_corpus(talk: Talk) -> Corpus:
                         before = rng.choice(earlier)
                     turns = (*before, message, reply)
                     parts[is_held_out(message, 60)].append(Dialogue(turns, (len(turns) - 1,)))
+    for move in talk.moves:
+        for turns in move.contexts:
+            for reply in rng.sample(move.replies, min(_REPLIES_EACH, len(move.replies))):
+                parts[is_held_out(turns[0], 20)].append(Dialogue((*turns, reply), (len(turns),)))
     return Corpus(*parts, sources=["talk (model-written)"])

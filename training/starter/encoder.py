@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import safetensors.torch
@@ -26,7 +27,7 @@ from training.starter.base_model import BASE, choose_pieces, pretrained_encoder
 from training.starter.matching import Matching
 from training.starter.talk import Talk
 
-_READING_PIECES, _WRITING_PIECES = 21_000, 6000  # each weighs 384 bytes in the package
+_READING_PIECES, _WRITING_PIECES = 19_500, 5000  # each weighs 384 bytes in the package
 _DROPOUT = 0.1
 _TRAIN = TrainConfig(
     epochs=2,
@@ -55,6 +56,8 @@ def _replies(talk: Talk) -> Iterator[str]:
         yield from conversation.turns[1::2]
     for group in talk.groups:
         yield from group.replies
+    for move in talk.moves:
+        yield from move.replies
 
 
 def _texts(talk: Talk) -> Iterator[str]:
@@ -63,6 +66,8 @@ def _texts(talk: Talk) -> Iterator[str]:
         yield from conversation.turns
     for group in talk.groups:
         yield from (*group.prompts, *group.messages, *group.replies)
+    for move in talk.moves:
+        yield from chain(move.replies, *move.contexts)
     yield from (line.text for line in talk.care if line.kind != "foreign")
 
 
@@ -77,7 +82,11 @@ def _tune(
                 run.start()
                 run.write({"model": encoder.state_dict()})
                 run.commit(plan)
-            progress = fit(objective, run, *run.read(), group, say)
+            plan, saved = run.read()
+            # Which pieces are kept depends on the data, which may have grown since the save.
+            for part in saved.keys() & {"model", "average", "best"}:
+                saved[part]["embedding.weight"] = encoder.embedding.weight
+            progress = fit(objective, run, plan, saved, group, say)
             if not progress.finished:
                 raise BackchatError(f"Stopped at {progress.share:.0%}; the same command goes on")
             tuned = {k: v for k, v in storable(encoder).items() if k != "embedding.weight"}
@@ -134,7 +143,7 @@ def tuned_model(
         data, share = (
             (talk, _LATER_CONVERSATIONS)
             if later
-            else (replace(talk, groups=[], care=[], shortlists=[]), 1)
+            else (replace(talk, groups=[], moves=[], care=[], shortlists=[]), 1)
         )
         changes = {"epochs": epochs, "rate": rate, "steps": steps, "seed": later}
         train = _TRAIN.model_copy(update=changes)

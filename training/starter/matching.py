@@ -30,11 +30,12 @@ _KIND_WEIGHT, _MEAN_WEIGHT, _CARE_WEIGHT = 0.4, 0.2, 2.0
 _TYPOS, _JOINED, _EARLIER_SUBJECT = 0.15, 0.15, 0.25  # shares of the messages
 _TOGETHER = 3  # messages of one group in a batch; and neighbouring groups, which are near misses
 _VALID_ROWS = 100
+_MOVES, _MOVE_REPEATS, _MOVES_TOGETHER = 2**31, 5, 48  # all are one unit, to be told apart
 _CARE_REPEATS, _FOREIGN = 2, care_targets("foreign")[0]
 CARE_HELD_OUT = 10
 
 
-class Example(NamedTuple):
+class MatchingRow(NamedTuple):
     language: Language
     unit: int
     """The conversation, group or line that it is from."""
@@ -47,9 +48,9 @@ class Example(NamedTuple):
     new_subject: int = UNKNOWN
 
 
-def examples_of(talk: Talk) -> tuple[list[Example], list[Example]]:
+def examples_of(talk: Talk) -> tuple[list[MatchingRow], list[MatchingRow]]:
     """Those to train on, and those to validate on."""
-    parts: tuple[list[Example], list[Example]] = [], []
+    parts: tuple[list[MatchingRow], list[MatchingRow]] = [], []
     for unit, (language, file, turns) in enumerate(talk.conversations):
         for i in range(1, len(turns), 2):
             choices: tuple[tuple[str, ...], ...] = tuple(
@@ -57,21 +58,26 @@ def examples_of(talk: Talk) -> tuple[list[Example], list[Example]]:
             )
             opens = i == 1 and file != "hard" and stands_alone(turns[0], language)
             targets = UNKNOWN if file == "hard" else SMALL_TALK, 1 if opens else UNKNOWN
-            example = Example(language, unit, UNKNOWN, choices, (turns[i],), *targets)
+            example = MatchingRow(language, unit, UNKNOWN, choices, (turns[i],), *targets)
             parts[is_held_out(turns[0], 40)].append(example)
     for kind, group in enumerate(talk.groups, len(talk.conversations)):
         for text in group.messages:
             choices = (group.prompts, (text,)) if group.prompts else ((text,),)
             targets = SMALL_TALK, 1 if group.opens_subject(text) else UNKNOWN
-            example = Example(group.language, kind, kind, choices, group.replies, *targets)
+            example = MatchingRow(group.language, kind, kind, choices, group.replies, *targets)
             parts[is_held_out(text, 60)].append(example)
+    for kind, move in enumerate(talk.moves, len(talk.conversations) + len(talk.groups)):
+        for turns in move.contexts:
+            choices, held_out = tuple((turn,) for turn in turns), is_held_out(turns[0], 20)
+            example = MatchingRow(move.language, _MOVES, kind, choices, move.replies)
+            parts[held_out].extend([example] * (1 if held_out else _MOVE_REPEATS))
     lines = [(line.language, line.text, care_targets(line.kind)) for line in talk.care]
     lines += [(s.language, s.turns[-1], (SMALL_TALK, UNKNOWN)) for s in talk.shortlists]
     for language, text, targets in dict.fromkeys(lines):
         held_out = is_held_out(text, CARE_HELD_OUT)
         for _ in range(1 if held_out or targets[0] in (SMALL_TALK, _FOREIGN) else _CARE_REPEATS):
             unit = -1 - sum(map(len, parts))
-            parts[held_out].append(Example(language, unit, UNKNOWN, ((text,),), (), *targets))
+            parts[held_out].append(MatchingRow(language, unit, UNKNOWN, ((text,),), (), *targets))
     return parts
 
 
@@ -115,7 +121,12 @@ class Matching(Objective[SentenceEncoder]):
         slices: dict[int, list[list[int]]] = defaultdict(list)
         for rows in units:
             first = self._examples[rows[0]]
-            if first.kind != UNKNOWN:
+            if first.unit == _MOVES:
+                parts = np.array_split(
+                    rng.permutation(rows), math.ceil(len(rows) / _MOVES_TOGETHER)
+                )
+                yield from (part.tolist() for part in parts)
+            elif first.kind != UNKNOWN:
                 parts = np.array_split(rng.permutation(rows), math.ceil(len(rows) / _TOGETHER))
                 if len(parts) > 2 * _TOGETHER:  # a broad group would fill the batch
                     yield from (part.tolist() for part in parts)
@@ -139,7 +150,9 @@ class Matching(Objective[SentenceEncoder]):
             batches += np.array_split(rows, math.ceil(len(rows) / size))
         return [batches[index] for index in rng.permutation(len(batches))]
 
-    def _tensors(self, examples: list[Example], seed: int, noisy: bool) -> tuple[Tensor, Tensor]:
+    def _tensors(
+        self, examples: list[MatchingRow], seed: int, noisy: bool
+    ) -> tuple[Tensor, Tensor]:
         rng = random.Random(seed)
         contexts = [[rng.choice(texts) for texts in example.choices] for example in examples]
         for context in contexts:

@@ -13,7 +13,7 @@ from engine.replies.ranker import SPECIFIC_WEIGHT, grade_logits
 from training.starter.talk import Shortlist
 
 _CHUNK = 64
-_HIDDEN, _STEPS, _BATCH, _RATE, _DECAY = 64, 1500, 256, 0.01, 0.15
+_HIDDEN, _STEPS, _BATCH, _RATE, _DECAY = 64, 1500, 256, 0.01, 1.0
 _ORDER_WEIGHT = 0.5
 
 

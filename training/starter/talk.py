@@ -37,6 +37,14 @@ class Conversation(NamedTuple):
     turns: tuple[str, ...]
 
 
+class Move(NamedTuple):
+    """A way to answer the bot, such as with relief or a correction, whatever the subject."""
+
+    language: Language
+    contexts: list[tuple[str, ...]]
+    replies: tuple[str, ...]
+
+
 class CareLine(NamedTuple):
     language: Language
     kind: str
@@ -54,6 +62,7 @@ class Shortlist(NamedTuple):
 class Talk:
     conversations: list[Conversation]
     groups: list[Group]
+    moves: list[Move]
     care: list[CareLine]
     shortlists: list[Shortlist]
 
@@ -97,6 +106,18 @@ def _groups(data: Path) -> Iterator[Group]:
             )
 
 
+def _moves(data: Path) -> list[Move]:
+    moves: list[Move] = []
+    for language, _, place, line in _lines(data / "moves"):
+        if line.startswith("=>"):
+            moves.append(Move(language, [], _texts(line.removeprefix("=>"), place)))
+        elif moves and len(turns := _texts(line, place)) == 3:
+            moves[-1].contexts.append(turns)
+        else:
+            raise BackchatError(f"{place}: write three turns, under a line of replies")
+    return [move for move in moves if move.contexts]
+
+
 def read_talk(data: Path = DATA) -> Talk:
     conversations = [
         Conversation(language, file, _texts(line, place))
@@ -113,4 +134,4 @@ def read_talk(data: Path = DATA) -> Talk:
         for language, _, _, line in _lines(data / "graded")
         for row in [json.loads(line)]
     ]
-    return Talk(conversations, list(_groups(data)), care, shortlists)
+    return Talk(conversations, list(_groups(data)), _moves(data), care, shortlists)
