@@ -6,7 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from engine.text.language import language_of
-from engine.text.subword import SubwordTokenizer
+from engine.text.turns import TurnTokenizer
 
 _TOKENIZER = Path(__file__).parents[2] / "engine" / "starter" / "tokenizer.model"
 
@@ -15,7 +15,7 @@ class Sentences:
     """Of the starter's English words or its Chinese ones, so that it tokenises them as usual."""
 
     def __init__(self) -> None:
-        tokenizer, self._rng = SubwordTokenizer(_TOKENIZER.read_bytes()), random.Random(0)
+        tokenizer, self._rng = TurnTokenizer(_TOKENIZER.read_bytes()), random.Random(0)
         pieces = [tokenizer.decode([token]) for token in range(len(tokenizer))]
         english = [p for p in pieces if p.startswith(" ") and p[1:].isalpha() and p.isascii()]
         chinese = [p for p in pieces if p.isalpha() and language_of(p) == "zh"]

@@ -2,7 +2,6 @@
 
 import re
 import threading
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -14,7 +13,7 @@ from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.model.config import DecodeOptions, Precision
 from engine.replies.care import RECALLED_TURNS, Concern, Reading, concern, states_self_harm
 from engine.replies.decoding.decoder import Task, decode
-from engine.text.language import HAN, language_of, words
+from engine.text.language import in_other_script, language_of, words
 from engine.text.tokenizer import BOS, EOS
 from engine.text.turns import Turn
 
@@ -23,16 +22,6 @@ _READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in token
 _FOREIGN, _FOREIGN_SAMPLES = 0.9, 8
 _FRAGMENT_WORDS = 3
 _CLAUSE = re.compile(r"[^.!?\n,;。！？，；]+[.!?\n,;。！？，；]*")
-_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
-# Single letters of other scripts are mostly faces, as in ¯\_(ツ)_/¯.
-_OTHER_SCRIPT = re.compile(rf"[^\W\d_{_LATIN}{HAN}]{{2,}}")
-_KNOWN_SCRIPT = re.compile(f"[{_LATIN}]{{1,3}}|[{HAN}]")
-
-
-def in_other_script(text: str) -> bool:
-    text = unicodedata.normalize("NFKC", text)
-    other = sum(len(run) for run in _OTHER_SCRIPT.findall(text) if len(set(run)) > 1)
-    return 2 * other > len(_KNOWN_SCRIPT.findall(text))
 
 
 def _reading(text: str, chances: Tensor) -> Reading:

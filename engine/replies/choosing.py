@@ -3,10 +3,11 @@
 The design is AliMe Chat's (Qiu et al. 2017).
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -15,9 +16,8 @@ from engine.backends.loaded import LoadedModel
 from engine.checkpoints.bank import Bank, Floats, Kind
 from engine.model.sentence_encoder import RECENT_TURNS
 from engine.replies.decoding.decoder import Task, by_rank, draw_for, propose
-from engine.replies.ranker import SPECIFIC_WEIGHT, context_features, grade_logits, reply_features
-from engine.replies.search import Search, search_section
-from engine.text.language import Language, last_language
+from engine.replies.search import Match, Search, search_section
+from engine.text.language import Language, language_of, last_language, words
 from engine.text.tokenizer import EOS, NO_CONTEXT
 
 _RETRIEVED, _BROAD, _GENERATED = 10, 2, 3
@@ -25,6 +25,9 @@ _SURE = 0.8  # that the bank's best is sensible; from here on the decoder writes
 _VARIETY = 0.015  # of a reply's worth, so that near equals take turns
 Source = Literal["care", "book", "bank", "model", "unsure"]
 _SOURCES: dict[Kind | None, Source] = {None: "model", Kind.BROAD: "unsure", Kind.MOVE: "unsure"}
+Array = TypeVar("Array", bound=Any)
+SPECIFIC_WEIGHT = 0.5
+"""What being specific adds to a reply's worth, where being sensible is worth 1."""
 
 
 class Graded(NamedTuple):
@@ -68,6 +71,51 @@ def _token_ids(model: LoadedModel, replies: Sequence[str]) -> list[list[int]]:
     return [[*model.checkpoint.tokenizer.encode(reply), EOS] for reply in replies]
 
 
+def _asks(text: str) -> bool:
+    return text.rstrip().endswith(("?", "？", "吗", "呢"))
+
+
+def _context_features(search: Search) -> list[float]:
+    message = search.turns[-1]
+    return [
+        *search.nearest,
+        len(search.turns) > 1,
+        len(search.turns) > 1 and _asks(search.turns[-2]),
+        math.log1p(len(words(message))),
+        _asks(message),
+        language_of(message) == "zh",
+    ]
+
+
+def _reply_features(
+    reply: str, kind: Kind | None, match: Match, log_p: Floats, log_prior: float
+) -> list[float]:
+    """`kind` is None for a reply that the decoder wrote; `log_p` has an entry for each token."""
+    tokens, total = log_p.tolist(), float(log_p.sum())
+    return [
+        *match,
+        *(kind == each for each in Kind),
+        kind is None,
+        _asks(reply),
+        math.log(len(tokens)),
+        total / len(tokens),
+        min(tokens),
+        sum(sorted(tokens)[:3]),
+        sum(tokens[:3]),
+        (total - log_prior) / len(tokens),
+        math.asinh(total - log_prior),
+        math.asinh(total),
+    ]
+
+
+def grade_logits(weights: Mapping[str, Array], features: Array) -> Array:
+    """[N, 2]: that a reply is sensible; and that, if so, it is specific. For numpy and torch."""
+    scaled = ((features - weights["mean"]) / weights["deviation"]).clip(-4, 4)
+    hidden = (scaled @ weights["hidden"] + weights["hidden_bias"]).clip(0, None)
+    logits: Array = hidden @ weights["output"] + scaled @ weights["direct"] + weights["bias"]
+    return logits
+
+
 class Chooser:
     def __init__(self, model: LoadedModel, bank: Bank) -> None:
         self._model, self._bank = model, bank
@@ -105,14 +153,14 @@ class Chooser:
         for search, replies, found, of_replies in zip(
             searches, candidates, places, scores, strict=True
         ):
-            shared, row = context_features(search), []
+            shared, row = _context_features(search), []
             for reply, log_p in zip(replies, of_replies, strict=True):
                 place = found[reply]
                 kind, vector, prior = (
                     (None, *measured[reply]) if place is None else search.at(place)
                 )
                 match = search.match(reply, vector, place)
-                row.append((kind, shared + reply_features(reply, kind, match, log_p, prior)))
+                row.append((kind, shared + _reply_features(reply, kind, match, log_p, prior)))
             rows.append(row)
         return rows
 

@@ -12,6 +12,10 @@ _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _WORD = re.compile(rf"[{HAN}]|(?:(?![{HAN}])[\w'])+")
 _ASCII_WORD = re.compile(r"[\w']+", re.ASCII)  # the same on ASCII text, and much faster
+_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
+# Single letters of other scripts are mostly faces, as in ¯\_(ツ)_/¯.
+_OTHER_SCRIPT = re.compile(rf"[^\W\d_{_LATIN}{HAN}]{{2,}}")
+_KNOWN_SCRIPT = re.compile(f"[{_LATIN}]{{1,3}}|[{HAN}]")
 
 
 def language_of(text: str) -> Language | None:
@@ -25,6 +29,13 @@ def language_of(text: str) -> Language | None:
 def fold(text: str) -> str:
     """The text without differences of case, width and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def in_other_script(text: str) -> bool:
+    """Whether much of it is neither in Latin letters nor in Chinese characters."""
+    text = unicodedata.normalize("NFKC", text)
+    other = sum(len(run) for run in _OTHER_SCRIPT.findall(text) if len(set(run)) > 1)
+    return 2 * other > len(_KNOWN_SCRIPT.findall(text))
 
 
 def last_language(turns: Sequence[str]) -> Language | None:

@@ -18,7 +18,7 @@ from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
 from engine.text.config import TextConfig
-from engine.text.language import Language, language_of
+from engine.text.language import Language, in_other_script, language_of
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import SPECIALS, UNK, Tokenizer
 from engine.text.vocabulary import VocabularyTokenizer
@@ -74,12 +74,15 @@ class CorpusSample:
 
 
 def _choose_parent(
-    asked: str | None, sections: Sections, pairs: int, say: Callable[[str], None]
+    asked: str | None, sections: Sections, sample: CorpusSample, say: Callable[[str], None]
 ) -> str | None:
     if asked:
         return None if asked == SCRATCH else asked
     own_model = sections.get("model") or _INHERITED & sections.get("text", {}).keys()
-    if own_model or pairs >= SMALL_CORPUS:
+    if own_model or sample.pairs >= SMALL_CORPUS:
+        return None
+    if 2 * sum(map(in_other_script, sample.turns)) > len(sample.turns):
+        say("The starter cannot read this corpus's script, so training starts from scratch.")
         return None
     say(
         f"With under {SMALL_CORPUS:,} pairs, training starts from the starter "
@@ -197,7 +200,7 @@ class Planner:
         sample = CorpusSample.of(corpus.train)
         if not any(sample.turns):
             raise BackchatError("There are no replies to learn from; add more dialogues")
-        parent_name = _choose_parent(parent_name, sections, sample.pairs, self._say)
+        parent_name = _choose_parent(parent_name, sections, sample, self._say)
         parent = load(self._catalog, parent_name, torch.device("cpu")) if parent_name else None
         inherited = _inherit(parent, sections) if parent else {}
         recipe = combine(automatic(sample.pairs, gpu, bool(parent)), sections, inherited)

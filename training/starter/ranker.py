@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.checkpoints.bank import Floats
-from engine.replies.choosing import Chooser
-from engine.replies.ranker import SPECIFIC_WEIGHT, grade_logits
+from engine.replies.choosing import SPECIFIC_WEIGHT, Chooser, grade_logits
 from training.starter.talk import Shortlist
 
 _CHUNK = 64

@@ -9,10 +9,9 @@ from engine.checkpoints.checkpoint import load
 from engine.model.config import DecodeOptions
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.care import RECALLED_TURNS, Reading, care_reply, concern, subject_answered
-from engine.replies.care_reader import in_other_script
 from engine.replies.responder import Request, Responder
 from engine.text.blocklist import Blocklist
-from engine.text.language import language_of
+from engine.text.language import in_other_script, language_of
 from tests.support import toy
 from training.data.dialogues import Dialogue
 

@@ -295,3 +295,8 @@ def test_training_in_bfloat16_learns(home, monkeypatch):
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # it lacks the emulation
         scores = toy.train(home, "model", DIALOGUES, recipe()).scores
     assert scores["perplexity"] < 0.5 * scores["unigram_perplexity"]
+
+
+def test_a_small_corpus_that_the_starter_cannot_read_trains_from_scratch(home):
+    dialogues = [Dialogue.of([f"Привет номер {n}", "Здравствуй"]) for n in range(20)]
+    assert toy.train(home, "russian", dialogues, {"train": {"steps": 1}}).parent is None
