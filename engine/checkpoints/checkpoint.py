@@ -73,11 +73,11 @@ def round_rows(weight: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     return (weight / scale).round().to(torch.int8), scale
 
 
-def quantize(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Each matrix as int8 with one scale a row: a quarter of the size."""
+def quantize(weights: dict[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
+    """Each matrix under `prefix` as int8 with one scale a row: a quarter of the size."""
     packed = dict(weights)
     for name, weight in weights.items():
-        if weight.dim() == 2:
+        if weight.dim() == 2 and name.startswith(prefix):
             packed[name], packed[name + _SCALE] = round_rows(weight, 127)
     return packed
 
@@ -110,7 +110,8 @@ def publish(
     if not _is_finite(model):
         raise CheckpointError(f"Some of {name!r}'s weights are not numbers; train it again")
     state = storable(model)
-    weights = safetensors.torch.save(quantize(state) if int8 else state)
+    # A sentence encoder comes from the starter in int8 and is not trained on, so it loses nothing.
+    weights = safetensors.torch.save(quantize(state, "" if int8 else "sentence_encoder."))
     files = {WEIGHTS: weights, TOKENIZER: tokenizer.serialized}
     if bank:
         files[BANK] = bank.serialize()
