@@ -45,7 +45,7 @@ _TRAIN = TrainConfig(
 _RUNS = {
     "encoder-dialogues": (2, 1.3e-4),
     "encoder-all": (1.2, 1.3e-4),
-    "encoder-last": (1.05, 1.1e-4),
+    "encoder-last": (1.2, 1.1e-4),
 }
 """Their epochs and rates. The first learns only the conversations, and the others everything."""
 _LATER_CONVERSATIONS = 0.3  # the share of them in each later epoch
