@@ -12,6 +12,7 @@ The sheet is shuffled and names no system. For each of its entries, a judge writ
 
 import json
 import random
+import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -63,6 +64,24 @@ def answer(files: list[Path], peer: Annotated[list[str] | None, typer.Option()] 
             }
             for i, turns in enumerate(contexts)
         )
+
+
+@app.command()
+def talk(file: Path):
+    """Adds a turn to several conversations: each line of standard input is one's next message."""
+    from benchmarks.sensible.systems import served_replies
+
+    contexts = [[line.strip()] for line in sys.stdin if line.strip()]
+    if file.exists():
+        before = _contexts(file)[-len(contexts) :]
+        steps = zip(before, served_replies(before), contexts, strict=True)
+        contexts = [[*turns, reply, message] for turns, reply, (message,) in steps]
+    with file.open("a", encoding="utf-8") as output:
+        output.writelines(" | ".join(turns) + "\n" for turns in contexts)
+    for number, (turns, reply) in enumerate(
+        zip(contexts, served_replies(contexts), strict=True), 1
+    ):
+        print(f"{number}. {turns[-1]} => {reply}")
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+import zlib
 
 import torch
 
@@ -19,10 +20,17 @@ def _batches(contexts):
     """The starter, its responder, and each batch's requests and tasks."""
     model = loaded_starter(torch.device("cpu"), "auto")
     responder = Responder(Blocklist.load(), AnswerBook())
-    requests = [Request(turns, seed=seed) for seed, turns in enumerate(contexts)]
+    requests = [Request(turns, seed=zlib.crc32("".join(turns).encode())) for turns in contexts]
     for start in range(0, len(requests), _BATCH):
         batch = requests[start : start + _BATCH]
         yield model, responder, batch, [responder.task(model.checkpoint, r) for r in batch]
+
+
+def served_replies(contexts):
+    batches = _batches(contexts)
+    return [
+        a.text for model, responder, batch, _ in batches for a in responder.respond(model, batch)
+    ]
 
 
 def starter_replies(contexts):
