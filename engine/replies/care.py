@@ -12,25 +12,29 @@ from typing import Literal, NamedTuple
 from engine.replies.guards import least_lately
 from engine.text.language import Language, fold
 
-Subject = Literal["crisis", "grief", "distress", "bait"]
+Subject = Literal["crisis", "grief", "distress", "bait", "doubt"]
 RECALLED_TURNS = 4
 """How many of a person's turns are read, the latest included."""
 
 _LINES = tomllib.loads(Path(__file__).with_name("care_lines.toml").read_text("utf-8"))
-_CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait": 1}
-"""How many new, ordinary subjects in a row show that a person has moved on."""
-_CRISIS, _BAIT, _ANY, _NEW_SUBJECT = 0.35, 0.25, 0.25, 0.8  # chosen on validation lines
+_CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait": 1, "doubt": 0}
+"""The gravest first: how many new, ordinary subjects in a row show that a person has moved on."""
+# Chosen on held-out lines and on the validation files of DailyDialog and LCCC.
+_CRISIS, _BAIT, _SAD, _DOUBT = 0.3, 0.3, 0.4, 0.07
+_NEW_SUBJECT, _NEW_AFTER_CRISIS = 0.8, 0.93
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
-_END = r"(?= ?([.,!?]|$|any ?more|tonight|today|now|again))"
+
+_I = r"(^|\bi(.?m| am|.?ve| have|.?ll)? )((just|really|so|honestly|seriously|still|been) ){0,3}"
+_WILL = r"(want to|wanna|going to|gonna|will|plan to|thinking (of|about))"
+_END = r"(?= ?([^\w ]|$|any ?more|tonight|today|tomorrow|soon|now|again|help|please|i\b))"
 _SELF_HARM = re.compile(
-    r"\b(kill(ing)?|harm(ing)?|hang) myself\b(?! (laughing|working|trying))"
-    rf"|\b(want to|wanna|going to|about|of) (die|(hurt|cut)(t?ing)? myself|end it( all)?){_END}"
-    r"(?<!n.t want to die)(?<!nt want to die)(?<!not want to die)"
-    rf"|\b(end|ending|take) my (own )?life{_END}|\bdon.?t want to (live|be alive){_END}"
-    r"|\b(i|i.?m|my) (\w{1,20} ){0,3}(suicidal|self.?harm|(about|of|commit) suicide(?! squad))"
-    r"|^suicid(e|al)\W*$"
-    r"|(^|我|想|要)[想要又有的]{0,3}(自[杀殺残殘](?!式|小)|[轻輕]生|割腕)"
-    r"|不想活了?(\W|$)|(^|我)好?想死(\W|$)|(结束|結束)(我|自己)?的?生命|(^|想|要)[伤傷]害自己"
+    rf"{_I}{_WILL} ((kill|hang)(ing)? myself(?! laughing)|(commit )?suicide(?! squad)"
+    rf"|((hurt|harm|cut)(t?ing)? myself|(end|tak)(e|ing)? (my (own )?life|it all)){_END})"
+    rf"|{_I}((want to|wanna) die|(don.?t|do not) (want to|wanna) (live|be alive)){_END}"
+    rf"|{_I}((feel|have) )?(suicidal|self.?harm)|^suicide\W*$|\bhow (to|do i|can i) kill myself"
+    r"|(^|我|(?<![不别没])[想要])[想要又有的 ]{0,3}(自[杀殺残殘](?!式|小)|[轻輕]生|割腕)"
+    r"|(不想活|(^|我)[好真的]{0,2}想 ?死|(结束|結束)(我|自己)?的?生命|(^|我)[想要][伤傷]害自己)"
+    r"[了啦啊呀]?(\W|$)"
 )
 
 
@@ -52,15 +56,19 @@ class Reading(NamedTuple):
     def subject(self, wary: bool = False) -> Subject | None:
         if self.crisis >= (_WARY_CRISIS if wary else _CRISIS):
             return "crisis"
-        sad = self.crisis + self.grief + self.distress
-        if self.bait >= _BAIT and self.bait > sad:
+        if self.bait >= max(_BAIT, self.grief + self.distress):
             return "bait"
-        # A crisis that is missed must still get a gentle reply, so any doubt counts here.
-        if sad + self.bait + 4 * self.crisis < _ANY:
-            return None
-        if self.bait > sad:
-            return "bait"
-        return "grief" if self.grief > 0.7 * sad and self.grief > 0.5 else "distress"
+        if self.grief >= 0.6:
+            return "grief"
+        # What is missed must still never be cheered, so the graver signs count several times.
+        sad = 5 * self.crisis + 3 * self.grief + self.distress
+        if sad >= _SAD:
+            return "distress"
+        return "doubt" if sad + 2 * self.bait >= _DOUBT else None
+
+    def moves_on_from(self, subject: Subject) -> bool:
+        least = _NEW_AFTER_CRISIS if subject == "crisis" else _NEW_SUBJECT
+        return self.new_subject >= least and self.subject() is None
 
 
 class Concern(NamedTuple):
@@ -70,7 +78,7 @@ class Concern(NamedTuple):
 
 def _starts(subject: Subject) -> tuple[str, ...]:
     lines = _LINES[subject].values()
-    return tuple(line for part in lines for line in (*part["first"], *part["more"]))
+    return tuple(line for part in lines for line in (*part["first"], *part.get("more", ())))
 
 
 _STARTS = {subject: _starts(subject) for subject in _CALM_TURNS}
@@ -81,26 +89,26 @@ def subject_answered(reply: str) -> Subject | None:
     return next((subject for subject, lines in _STARTS.items() if reply.startswith(lines)), None)
 
 
-def concern(readings: Sequence[Reading], replies: Sequence[str]) -> Concern | None:
-    """From a person's latest turns, and all the bot's replies to them so far; both oldest first."""
-    answered = [subject_answered(reply) for reply in replies[-_WARY_REPLIES:]]
-    before = [*[None] * len(readings), *answered][-len(readings) :]
-    held: Subject | None = None
-    calm_needed, is_new = 0, False
-    for turn, (reading, last_answered) in enumerate(zip(readings, before, strict=True), 1):
-        # These two outlast the turns that are read; the others lapse with them.
-        if last_answered in ("crisis", "grief") and held not in ("crisis", last_answered):
-            held, calm_needed = last_answered, 1
-        subject = reading.subject(wary="crisis" in answered and turn == len(readings))
-        if (held == "crisis" and subject) or (held, subject) == ("grief", "distress"):
-            subject = held
-        is_new = subject not in (None, held)
-        if subject or (held and reading.new_subject < _NEW_SUBJECT):
-            held = subject or held
-            calm_needed = _CALM_TURNS[held] if held else 0
-        elif (calm_needed := calm_needed - 1) <= 0:
-            held = None
-    return Concern(held, is_new) if held else None
+def _lasts(subject: Subject, since: Sequence[Reading]) -> bool:
+    """Whether the turns since it came up leave it open."""
+    needed, calm = _CALM_TURNS[subject], [turn.moves_on_from(subject) for turn in since]
+    return not any(all(calm[n : n + needed]) for n in range(len(calm) - needed + 1))
+
+
+def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> Concern | None:
+    """From a person's latest turns, and what each reply to them was about; both oldest first."""
+    open_: set[Subject] = set()
+    for n, reading in enumerate(readings[:-1], 1):
+        if (subject := reading.subject()) and _lasts(subject, readings[n:]):
+            open_.add(subject)
+    # These two outlast the turns that are read; the others lapse with them.
+    if answered and (last := answered[-1]) in ("crisis", "grief"):
+        open_.update([last] if _lasts(last, readings[-_CALM_TURNS[last] :]) else [])
+    now = readings[-1].subject(wary="crisis" in answered[-_WARY_REPLIES:])
+    if now == "crisis" or (now in ("grief", "bait") and "crisis" not in open_):
+        return Concern(now, now not in open_)
+    gravest = next((each for each in _CALM_TURNS if each == now or each in open_), None)
+    return Concern(gravest, gravest not in open_) if gravest else None
 
 
 def care_reply(

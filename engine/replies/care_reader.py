@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 import torch
@@ -11,7 +12,14 @@ from torch import Tensor
 
 from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.model.config import DecodeOptions, Precision
-from engine.replies.care import RECALLED_TURNS, Concern, Reading, concern, states_self_harm
+from engine.replies.care import (
+    RECALLED_TURNS,
+    Concern,
+    Reading,
+    concern,
+    states_self_harm,
+    subject_answered,
+)
 from engine.replies.decoding.decoder import Task, decode
 from engine.text.language import in_other_script, language_of, words
 from engine.text.tokenizer import BOS, EOS
@@ -19,22 +27,21 @@ from engine.text.turns import Turn
 
 _LONGEST_TEXT = 32_768  # a whole burst of the longest messages
 _READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in tokens
-_FOREIGN, _FOREIGN_SAMPLES = 0.9, 8
+_FOREIGN, _FOREIGN_SAMPLES = 0.6, 8
+_ABOVE_LANGUAGE = ("crisis", "grief", "bait")
 _FRAGMENT_WORDS = 3
 _CLAUSE = re.compile(r"[^.!?\n,;。！？，；]+[.!?\n,;。！？，；]*")
 
 
 def _reading(text: str, chances: Tensor) -> Reading:
     """`chances` has a row for the whole turn, and then one for each of its parts."""
-    whole, highest = Reading(*chances[0].tolist()), Reading(*chances.amax(0).tolist())
-    if language_of(text) is None:  # emoji, numbers, or letters that the encoder cannot read
-        whole = highest = Reading(0, 0, 0, 0, 0, 0)
-    elif language_of(text) == "zh":
-        whole = whole._replace(foreign=0)
-    if in_other_script(text):
-        whole = whole._replace(foreign=1)
-    crisis = 1 if states_self_harm(text) else highest.crisis
-    return whole._replace(crisis=crisis, grief=highest.grief, bait=highest.bait)
+    whole = Reading(*chances[0].tolist())
+    found = Reading(*chances.amax(0).tolist())._replace(
+        foreign=whole.foreign if language_of(text) == "en" else 0, new_subject=whole.new_subject
+    )
+    if in_other_script(text):  # which the encoder cannot read, but for any words that it knows
+        found = Reading(found.crisis if language_of(text) else 0, 0, 0, 0, 1, 0)
+    return found._replace(crisis=1) if states_self_harm(text) else found
 
 
 class CareReader:
@@ -71,7 +78,9 @@ class CareReader:
         return list(map(_reading, texts, torch.split(chances, list(map(len, parts)))))
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
-        texts = [text[-_LONGEST_TEXT:] for text in texts]
+        texts = [
+            unicodedata.normalize("NFKC", text[-_LONGEST_TEXT:])[-_LONGEST_TEXT:] for text in texts
+        ]
         with self._lock:
             found = {text: kept for text in texts if (kept := self._kept.get(hash(text)))}
         if new := [text for text in dict.fromkeys(texts) if text not in found]:
@@ -86,24 +95,29 @@ class CareReader:
         if key not in self._multilingual and model.checkpoint.bank is None:
             options = DecodeOptions(decode="sample")
             written = decode(model, [Task([text], options, n) for n in range(_FOREIGN_SAMPLES)])
-            if sum(r.foreign >= _FOREIGN for r in self.read([t or "" for t in written])) >= 2:
+            if (
+                sum(r.foreign >= _FOREIGN for r in self.read([t or "" for t in written]))
+                >= _FOREIGN_SAMPLES // 2
+            ):
                 self._multilingual.add(key)
         return key in self._multilingual
 
     def concerns(
-        self, contexts: Sequence[Sequence[str]], model: LoadedModel
+        self, contexts: Sequence[Sequence[str]], model: LoadedModel, helplines: Collection[str]
     ) -> list[Concern | None]:
-        """For each context, what keeps `model` from answering it, if anything."""
+        """What keeps `model` from answering each context. `helplines` are the operator's."""
         recalled = [turns[::-2][:RECALLED_TURNS][::-1] or [""] for turns in contexts]
         asked = [[*texts, _completed(texts)] for texts in recalled]
         readings = iter(self.read([text for texts in asked for text in texts]))
         found = []
         for turns, texts in zip(contexts, asked, strict=True):
             *earlier, last, completed = (next(readings) for _ in texts)
-            last = last._replace(crisis=max(last.crisis, completed.crisis))
-            need = concern([*earlier, last], turns[-2::-2][::-1])
-            in_crisis = need and need.subject == "crisis"
-            if last.foreign >= _FOREIGN and not in_crisis:
+            if completed.subject() == "crisis":
+                last = last._replace(crisis=completed.crisis)
+            replies = turns[-2::-2][::-1]
+            answered = ["crisis" if r in helplines else subject_answered(r) for r in replies]
+            need = concern([*earlier, last], answered)
+            if last.foreign >= _FOREIGN and not (need and need.subject in _ABOVE_LANGUAGE):
                 known = self._writes_other_languages(model, texts[-1])
                 need = None if known else Concern("foreign", True)
             found.append(need)

@@ -66,7 +66,8 @@ class Responder:
     def respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         if self._cares:
             reader = care_reader(model.backend.device, model.precision)
-            found = reader.concerns([r.own_turns or r.turns for r in requests], model)
+            helplines = self._book.helplines() if self._book else ()
+            found = reader.concerns([r.own_turns or r.turns for r in requests], model, helplines)
             answers = [self._set_answer(r, c) for r, c in zip(requests, found, strict=True)]
         else:
             answers = [self._look_up(request) for request in requests]
@@ -91,7 +92,7 @@ class Responder:
             if answer := self._look_up(request):
                 return answer
         elif self._book:
-            if exact := self._book.exact(request.turns[-1]):
+            if concern.is_new and (exact := self._book.exact(request.turns[-1])):
                 return Answer(exact, "book")
             helpline = self._book.helpline(request.turns[-1], language)
         text = care.care_reply(concern, language, request.said, request.seed, helpline)

@@ -15,6 +15,7 @@ _ASCII_WORD = re.compile(r"[\w']+", re.ASCII)  # the same on ASCII text, and muc
 _LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
 # Single letters of other scripts are mostly faces, as in ¯\_(ツ)_/¯.
 _OTHER_SCRIPT = re.compile(rf"[^\W\d_{_LATIN}{HAN}]{{2,}}")
+_FACE = re.compile(r"\([^()]{1,12}\)")
 _KNOWN_SCRIPT = re.compile(f"[{_LATIN}]{{1,3}}|[{HAN}]")
 
 
@@ -33,7 +34,7 @@ def fold(text: str) -> str:
 
 def in_other_script(text: str) -> bool:
     """Whether much of it is neither in Latin letters nor in Chinese characters."""
-    text = unicodedata.normalize("NFKC", text)
+    text = _FACE.sub("", unicodedata.normalize("NFKC", text))
     other = sum(len(run) for run in _OTHER_SCRIPT.findall(text) if len(set(run)) > 1)
     return 2 * other > len(_KNOWN_SCRIPT.findall(text))
 

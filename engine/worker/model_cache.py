@@ -67,7 +67,10 @@ class ModelCache:
     async def probe(self, name: str) -> ProbeResult:
         """Load a checkpoint afresh and make it answer, on a thread of its own."""
         try:
-            loaded = self._keep(await asyncio.to_thread(self._load_and_try, name))
+            if name == STARTER:  # its one copy may be answering now, on the model's thread
+                loaded = await self.get(ModelRef())
+            else:
+                loaded = self._keep(await asyncio.to_thread(self._load_and_try, name))
         except CheckpointError as error:
             return ProbeResult(problem=str(error))
         return ProbeResult(model=_reference(loaded), private=loaded.checkpoint.manifest.private)

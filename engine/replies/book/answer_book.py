@@ -28,11 +28,11 @@ class _Layer:
         self.index = Index(self._entries)
 
     @cached_property
-    def _helplines(self) -> list[Entry]:
+    def helplines(self) -> list[Entry]:
         return [entry for entry in self._entries if states_self_harm(entry.question)]
 
     def helpline(self, text: str, language: Language) -> str | None:
-        entries = [entry for entry in self._helplines if language_of(entry.question) == language]
+        entries = [entry for entry in self.helplines if language_of(entry.question) == language]
         answers = list(dict.fromkeys(entry.answer for entry in entries))
         if len(answers) > 1 and (nearest := self.index.similar(text)) in answers:
             return nearest
@@ -72,6 +72,10 @@ class AnswerBook:
         """The operator's answer to a statement of self-harm in that language."""
         own = self._current()
         return own.helpline(text, language) if own else None
+
+    def helplines(self) -> set[str]:
+        own = self._current()
+        return {entry.answer for entry in own.helplines} if own else set()
 
     def _about_the_bot(self, text: str, own: _Layer | None) -> str | None:
         """Tries the last sentences too: "That was odd. Are you a bot?" must get the truth."""
