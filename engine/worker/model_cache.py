@@ -13,9 +13,9 @@ from engine.checkpoints.checkpoint import load
 from engine.errors import CheckpointError
 from engine.queue.switch import ModelRef, ProbeResult
 from engine.replies.decoding.decoder import capture_graphs
-from engine.replies.responder import Request, Responder
+from engine.replies.responder import Request, bare_replies
 from engine.settings import Settings
-from engine.text.blocklist import Blocklist
+from engine.replies.care_reader import care_reader
 
 _MOST_LOADED = 4
 _RETRY_SECONDS = 30.0
@@ -47,8 +47,8 @@ class ModelCache:
     def _load_and_try(self, name: str, request_waits: bool = False) -> LoadedModel:
         try:
             loaded = self.load(name)
-            greetings = [Request(["Hello!"]), Request(["你好！"])]
-            Responder(Blocklist(())).respond(loaded, greetings)
+            bare_replies(loaded, [Request(["Hello!"]), Request(["你好！"])])
+            care_reader(loaded.backend.device, loaded.precision).read(["Hello!"])
             if self._serves and not request_waits:
                 capture_graphs(loaded, self._settings.options, self.batch_size)
         except CheckpointError:

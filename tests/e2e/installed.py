@@ -38,6 +38,7 @@ def test_the_wheel_holds_every_file_of_the_packages(use):
     assert site.is_relative_to(INSTALLED)
     packages = ["backchat", "bots", "engine", "training"]
     listing = ["git", "--git-dir", INSTALLED / "source.git", "ls-files", *packages]
+    listing.append(":!training/starter/data")  # only a rebuild, from a checkout, reads it
     files = subprocess.check_output(listing, text=True).splitlines()
     assert [file for file in files if not (site / file).exists()] == []
 

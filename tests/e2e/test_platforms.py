@@ -143,6 +143,17 @@ async def test_one_command_serves_a_platform(platform, env, store, tmp_path):
     check_logs(tmp_path, env)
 
 
+async def test_the_starter_talks_and_takes_care_under_default_settings(platform, starter):
+    bank = starter.checkpoint.bank.sections
+    async with started("run", "run", **platform.env) as process:
+        await platform.ready()
+        assert await platform.ask(PERSON, "How are you today?") in bank["en"].places
+        assert await platform.ask(OUTSIDER, "你喜欢听什么歌？") in bank["zh"].places
+        assert "988" in await platform.ask(PERSON, "I can't go on living like this.")
+        assert "988" in await platform.ask(PERSON, "Wish me luck.")
+        await stop_cleanly(process)
+
+
 async def kill_while_it_holds_tickets(victim, other, url):
     """Freezes both workers, to be sure that some pending tickets are the victim's."""
     with redis.Redis.from_url(url) as client:
