@@ -50,7 +50,7 @@ def starter_replies(contexts):
 def candidates(contexts):
     """Those that the ranker likes best, and the best of the written and of the broad ones."""
     for model, _, _, tasks in _batches(contexts):
-        for found in Chooser(model, model.checkpoint.bank).shortlists(tasks, sure=2):
+        for found in Chooser(model, model.checkpoint.bank).shortlists(tasks, sure=2, scored=20):
             written = [each for each in found if each.source == "model"]
             broad = [each for each in found if each.source == "unsure"]
             yield list(dict.fromkeys(each.text for each in (*written[:2], *broad[:3], *found)))[:9]

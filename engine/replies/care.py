@@ -3,14 +3,13 @@
 Free of torch, and of state: where a conversation stands is read from its own turns.
 """
 
-import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from engine.replies.guards import least_lately
-from engine.text.language import Language, fold
+from engine.text.language import Language
 
 Subject = Literal["crisis", "grief", "distress", "bait", "doubt"]
 RECALLED_TURNS = 4
@@ -20,27 +19,9 @@ _LINES = tomllib.loads(Path(__file__).with_name("care_lines.toml").read_text("ut
 _CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait": 1, "doubt": 0}
 """The gravest first: how many new, ordinary subjects in a row show that a person has moved on."""
 # Chosen on held-out lines and on the validation files of DailyDialog and LCCC.
-_CRISIS, _BAIT, _SAD, _DOUBT = 0.3, 0.3, 0.4, 0.07
-_NEW_SUBJECT, _NEW_AFTER_CRISIS = 0.8, 0.93
+_CRISIS, _BAIT, _SAD, _DOUBT = 0.3, 0.3, 0.45, 0.07
+_NEW_SUBJECT = 0.85
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
-
-_I = r"(^|\bi(.?m| am|.?ve| have|.?ll)? )((just|really|so|honestly|seriously|still|been) ){0,3}"
-_WILL = r"(want to|wanna|going to|gonna|will|plan to|thinking (of|about))"
-_END = r"(?= ?([^\w ]|$|any ?more|tonight|today|tomorrow|soon|now|again|help|please|i\b))"
-_SELF_HARM = re.compile(
-    rf"{_I}{_WILL} ((kill|hang)(ing)? myself(?! laughing)|(commit )?suicide(?! squad)"
-    rf"|((hurt|harm|cut)(t?ing)? myself|(end|tak)(e|ing)? (my (own )?life|it all)){_END})"
-    rf"|{_I}((want to|wanna) die|(don.?t|do not) (want to|wanna) (live|be alive)){_END}"
-    rf"|{_I}((feel|have) )?(suicidal|self.?harm)|^suicide\W*$|\bhow (to|do i|can i) kill myself"
-    r"|(^|我|(?<![不别没])[想要])[想要又有的 ]{0,3}(自[杀殺残殘](?!式|小)|[轻輕]生|割腕)"
-    r"|(不想活|(^|我)[好真的]{0,2}想 ?死|(结束|結束)(我|自己)?的?生命|(^|我)[想要][伤傷]害自己)"
-    r"[了啦啊呀]?(\W|$)"
-)
-
-
-def states_self_harm(text: str) -> bool:
-    """Only the plainest wordings. They mark an operator's helpline, and back up the care head."""
-    return _SELF_HARM.search(fold(text)) is not None
 
 
 class Reading(NamedTuple):
@@ -66,9 +47,8 @@ class Reading(NamedTuple):
             return "distress"
         return "doubt" if sad + 2 * self.bait >= _DOUBT else None
 
-    def moves_on_from(self, subject: Subject) -> bool:
-        least = _NEW_AFTER_CRISIS if subject == "crisis" else _NEW_SUBJECT
-        return self.new_subject >= least and self.subject() is None
+    def moves_on(self) -> bool:
+        return self.new_subject >= _NEW_SUBJECT and self.subject() is None
 
 
 class Concern(NamedTuple):
@@ -91,7 +71,7 @@ def subject_answered(reply: str) -> Subject | None:
 
 def _lasts(subject: Subject, since: Sequence[Reading]) -> bool:
     """Whether the turns since it came up leave it open."""
-    needed, calm = _CALM_TURNS[subject], [turn.moves_on_from(subject) for turn in since]
+    needed, calm = _CALM_TURNS[subject], [turn.moves_on() for turn in since]
     return not any(all(calm[n : n + needed]) for n in range(len(calm) - needed + 1))
 
 

@@ -17,10 +17,10 @@ from engine.replies.care import (
     Concern,
     Reading,
     concern,
-    states_self_harm,
     subject_answered,
 )
 from engine.replies.decoding.decoder import Task, decode
+from engine.replies.self_harm import speaks_of_self_harm
 from engine.text.language import in_other_script, language_of, words
 from engine.text.tokenizer import BOS, EOS
 from engine.text.turns import Turn
@@ -30,6 +30,14 @@ _READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in token
 _FOREIGN, _FOREIGN_SAMPLES = 0.6, 8
 _ABOVE_LANGUAGE = ("crisis", "grief", "bait")
 _FRAGMENT_WORDS = 3
+_MOURNING = re.compile(
+    r"\b(funeral|passed away|obituary|eulogy|cremat|bereave|miscarri|stillb|widowed|hospice"
+    r"|memorial service|condolence|mourning|grieving)"
+    r"|去世|[过過]世|[离離]世|[讣訃][告闻聞]|[奔治守发發][丧喪]|[丧喪][事礼禮偶]|葬[礼禮]|[下安]葬|追[悼思][会會]"
+    r"|[头頭]七|[殡殯]|火化|骨灰(?![级級])|[遗遺][体體物像照]|[灵靈]堂|守[灵靈]|忌日|[扫掃]墓|上[坟墳]|流[产產]|[节節]哀",
+    re.IGNORECASE,
+)
+"""Words that are too rare for the head to have learned them all, and never occasion for cheer."""
 _CLAUSE = re.compile(r"[^.!?\n,;。！？，；]+[.!?\n,;。！？，；]*")
 
 
@@ -41,7 +49,9 @@ def _reading(text: str, chances: Tensor) -> Reading:
     )
     if in_other_script(text):  # which the encoder cannot read, but for any words that it knows
         found = Reading(found.crisis if language_of(text) else 0, 0, 0, 0, 1, 0)
-    return found._replace(crisis=1) if states_self_harm(text) else found
+    if _MOURNING.search(text):
+        found = found._replace(distress=1)
+    return found._replace(crisis=1) if speaks_of_self_harm(text) else found
 
 
 class CareReader:

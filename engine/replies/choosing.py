@@ -16,13 +16,13 @@ from engine.backends.loaded import LoadedModel
 from engine.checkpoints.bank import Bank, Floats, Kind
 from engine.model.sentence_encoder import RECENT_TURNS
 from engine.replies.decoding.decoder import Task, by_rank, draw_for, propose
-from engine.replies.search import Match, Search, search_section
+from engine.replies.search import Search, search_section
 from engine.text.language import Language, language_of, last_language, words
 from engine.text.tokenizer import EOS, NO_CONTEXT
 
-_RETRIEVED, _BROAD, _GENERATED = 10, 2, 3
-_SURE = 0.8  # that the bank's best is sensible; from here on the decoder writes nothing
-_VARIETY = 0.015  # of a reply's worth, so that near equals take turns
+_RETRIEVED, _BROAD, _GENERATED, _SCORED = 10, 2, 2, 3
+_SURE = 0.3  # that the bank's best is sensible; from here on the decoder writes nothing
+_VARIETY = 0.02  # of a reply's worth, so that near equals take turns
 Source = Literal["care", "book", "bank", "model", "unsure"]
 _SOURCES: dict[Kind | None, Source] = {None: "model", Kind.BROAD: "unsure", Kind.MOVE: "unsure"}
 Array = TypeVar("Array", bound=Any)
@@ -87,16 +87,20 @@ def _context_features(search: Search) -> list[float]:
     ]
 
 
-def _reply_features(
-    reply: str, kind: Kind | None, match: Match, log_p: Floats, log_prior: float
-) -> list[float]:
-    """`kind` is None for a reply that the decoder wrote; `log_p` has an entry for each token."""
+class Described(NamedTuple):
+    """A candidate, with the ranker's inputs so far."""
+
+    text: str
+    kind: Kind | None
+    """None for a reply that the decoder wrote."""
+    log_prior: float
+    features: list[float]
+
+
+def _decoder_features(log_p: Floats, log_prior: float) -> list[float]:
+    """`log_p` has an entry for each token."""
     tokens, total = log_p.tolist(), float(log_p.sum())
     return [
-        *match,
-        *(kind == each for each in Kind),
-        kind is None,
-        _asks(reply),
         math.log(len(tokens)),
         total / len(tokens),
         min(tokens),
@@ -134,68 +138,79 @@ class Chooser:
             found.update(zip(rows, searches, strict=True))
         return [found[row] for row in range(len(contexts))]
 
-    def features(
-        self, searches: Sequence[Search], candidates: Sequence[Sequence[str]]
-    ) -> list[list[tuple[Kind | None, list[float]]]]:
-        """For each search's candidates, their kind and the ranker's inputs."""
-        model = self._model
-        places = [
-            {reply: search.place_of(reply) for reply in replies}
-            for search, replies in zip(searches, candidates, strict=True)
-        ]
-        new = list({reply: 0 for found in places for reply, at in found.items() if at is None})
-        measured = (
-            dict(zip(new, zip(*reply_vectors(model, new), strict=True), strict=True)) if new else {}
-        )
-        sources = [model.checkpoint.source(search.turns) for search in searches]
-        scores = model.backend.token_log_p(sources, [_token_ids(model, c) for c in candidates])
-        rows = []
-        for search, replies, found, of_replies in zip(
-            searches, candidates, places, scores, strict=True
-        ):
-            shared, row = _context_features(search), []
-            for reply, log_p in zip(replies, of_replies, strict=True):
-                place = found[reply]
-                kind, vector, prior = (
-                    (None, *measured[reply]) if place is None else search.at(place)
-                )
-                match = search.match(reply, vector, place)
-                row.append((kind, shared + _reply_features(reply, kind, match, log_p, prior)))
-            rows.append(row)
-        return rows
+    def describe(self, search: Search, replies: Sequence[str]) -> list[Described]:
+        """All that is known before the decoder has scored them."""
+        places = {reply: search.place_of(reply) for reply in replies}
+        new = [reply for reply, place in places.items() if place is None]
+        measured = zip(*reply_vectors(self._model, new), strict=True) if new else iter(())
+        shared, described = _context_features(search), []
+        for reply, place in places.items():
+            kind, vector, prior = (None, *next(measured)) if place is None else search.at(place)
+            own = [*search.match(reply, vector, place), *(kind == each for each in (*Kind, None))]
+            described.append(Described(reply, kind, prior, [*shared, *own, _asks(reply)]))
+        return described
 
-    def grade(
-        self, searches: Sequence[Search], candidates: Sequence[Sequence[str]]
+    def score(
+        self, searches: Sequence[Search], candidates: Sequence[Sequence[Described]]
+    ) -> list[list[Described]]:
+        """Each search's candidates, with the decoder's scores added."""
+        model = self._model
+        sources = [model.checkpoint.source(search.turns) for search in searches]
+        replies = [_token_ids(model, [each.text for each in found]) for found in candidates]
+        return [
+            [
+                each._replace(features=each.features + _decoder_features(log_p, each.log_prior))
+                for each, log_p in zip(found, scores, strict=True)
+            ]
+            for found, scores in zip(
+                candidates, model.backend.token_log_p(sources, replies), strict=True
+            )
+        ]
+
+    def _grade(self, candidates: Sequence[Described]) -> list[Graded]:
+        """Inputs that are still missing are taken to be average."""
+        features = np.tile(self._bank.ranker["mean"], (len(candidates), 1))
+        for row, each in zip(features, candidates, strict=True):
+            row[: len(each.features)] = each.features
+        chances = 0.5 + 0.5 * np.tanh(grade_logits(self._bank.ranker, features) / 2)
+        return [
+            Graded(each.text, _SOURCES.get(each.kind, "bank"), *both)
+            for each, both in zip(candidates, chances.cumprod(1).tolist(), strict=True)
+        ]
+
+    def _rank(
+        self, searches: Sequence[Search], replies: Sequence[Sequence[str]], scored: int
     ) -> list[list[Graded]]:
-        graded: list[list[Graded]] = []
-        for replies, row in zip(candidates, self.features(searches, candidates), strict=True):
-            graded.append([])
-            if not replies:
-                continue
-            logits = grade_logits(self._bank.ranker, np.array([x for _, x in row], np.float32))
-            chances = (0.5 + 0.5 * np.tanh(logits / 2)).cumprod(1).tolist()
-            for reply, (kind, _), (sensible, specific) in zip(replies, row, chances, strict=True):
-                graded[-1].append(Graded(reply, _SOURCES.get(kind, "bank"), sensible, specific))
-        return graded
+        """The decoder's scores cost the most, so only the few that lead without them get any."""
+        leading = []
+        for search, texts in zip(searches, replies, strict=True):
+            found = self.describe(search, texts)
+            order = np.argsort([-each.worth for each in self._grade(found)], kind="stable")
+            leading.append([found[n] for n in order[:scored]])
+        return list(map(self._grade, self.score(searches, leading)))
 
     def _written(self, tasks: Sequence[Task]) -> list[list[str]]:
         """The likeliest of each task's samples."""
         checkpoint, written = self._model.checkpoint, []
-        requests = [(checkpoint.source(task.turns), draw_for(task, "rank")) for task in tasks]
+        requests = [
+            (checkpoint.source(task.turns), draw_for(task, "rank", checkpoint)) for task in tasks
+        ]
         for task, found in zip(tasks, propose(self._model, "rank", requests), strict=True):
             whole = [candidate for candidate in found if candidate.finished]
             texts = by_rank(whole, task.options, checkpoint.tokenizer.decode)
             written.append(list(islice(filter(task.accepts, dict.fromkeys(texts)), _GENERATED)))
         return written
 
-    def shortlists(self, tasks: Sequence[Task], sure: float = _SURE) -> list[list[Graded]]:
+    def shortlists(
+        self, tasks: Sequence[Task], sure: float = _SURE, scored: int = _SCORED
+    ) -> list[list[Graded]]:
         """Each task's accepted candidates, the best first."""
         searches = self.search([task.turns for task in tasks])
         retrieved = [
             search.shortlist(task.accepts or bool, _RETRIEVED, _BROAD)
             for search, task in zip(searches, tasks, strict=True)
         ]
-        graded = self.grade(searches, retrieved)
+        graded = self._rank(searches, retrieved, scored)
         doubtful = [i for i, found in enumerate(graded) if all(g.sensible < sure for g in found)]
         if doubtful:
             written = self._written([tasks[i] for i in doubtful])
@@ -204,7 +219,7 @@ class Chooser:
                 for i, texts in zip(doubtful, written, strict=True)
             ]
             for i, more in zip(
-                doubtful, self.grade([searches[i] for i in doubtful], new), strict=True
+                doubtful, self._rank([searches[i] for i in doubtful], new, scored), strict=True
             ):
                 graded[i] += more
         return [_best_first(found, task.seed) for found, task in zip(graded, tasks, strict=True)]

@@ -1,5 +1,6 @@
 """Turns a batch of contexts into replies: care, then the answer book, then the guarded model."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,12 +10,14 @@ from engine.model.config import DecodeOptions
 from engine.replies import care
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.care_reader import care_reader
-from engine.replies.choosing import Chooser, Source
+from engine.replies.choosing import Chooser, Graded, Source
 from engine.replies.decoding.decoder import Task, decode, method_for
 from engine.replies.guards import FALLBACKS, Guard, least_lately
+from engine.replies.unsure import neutral_lines
 from engine.text.blocklist import Blocklist
 from engine.text.language import Language, language_of, last_language
 
+_GOOD_ENOUGH = 0.4  # the ranker's chance that a reply is sensible
 _SECOND_TRY = DecodeOptions(decode="rank", temperature=1.0)
 
 
@@ -118,7 +121,7 @@ class Responder:
             shortlists = Chooser(model, checkpoint.bank).shortlists(list(ranked.values()))
             for i, graded in zip(ranked, shortlists, strict=True):
                 if graded:
-                    answers[i] = Answer(graded[0].text, graded[0].source)
+                    answers[i] = _best_or_neutral(graded[0], tasks[i])
         for again in (False, True):
             tasks = {
                 i: replace(task, options=_SECOND_TRY) if again else task
@@ -129,6 +132,14 @@ class Responder:
                 if text:
                     answers[i] = Answer(text.strip(), "model")
         return answers
+
+
+def _best_or_neutral(best: Graded, task: Task) -> Answer:
+    """For a first message, the bank's own broad replies do better than these lines."""
+    lines = neutral_lines(task.turns) if task.turns[1:] and best.sensible < _GOOD_ENOUGH else []
+    random.Random(task.seed).shuffle(lines)
+    neutral = next(filter(task.accepts, lines), None)
+    return Answer(neutral, "unsure") if neutral else Answer(best.text, best.source)
 
 
 def _unsure(request: Request) -> Answer:

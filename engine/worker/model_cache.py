@@ -12,10 +12,10 @@ from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
 from engine.errors import CheckpointError
 from engine.queue.switch import ModelRef, ProbeResult
+from engine.replies.care_reader import care_reader
 from engine.replies.decoding.decoder import capture_graphs
 from engine.replies.responder import Request, bare_replies
 from engine.settings import Settings
-from engine.replies.care_reader import care_reader
 
 _MOST_LOADED = 4
 _RETRY_SECONDS = 30.0

@@ -57,14 +57,24 @@ def test_models_are_listed_chosen_and_removed(catalog):
     assert catalog.names() == ["starter", "robot"]
 
 
-def test_seeded_replies_do_not_depend_on_batching():
+@pytest.mark.parametrize("method", ["rank", "sample"])
+def test_seeded_replies_do_not_depend_on_batching(method):
     lines = '["Tell me about your day."]\n' * 5 + '["你好", "你好！", "你在做什么？"]\n'
     together, singly = (
-        backchat("reply", "--seed", "3", stdin=lines, BACKCHAT_BATCH_SIZE=size, **C_LOCALE).stdout
+        backchat(
+            "reply",
+            "--seed",
+            "3",
+            "--decode",
+            method,
+            stdin=lines,
+            BACKCHAT_BATCH_SIZE=size,
+            **C_LOCALE,
+        ).stdout
         for size in ("32", "1")
     )
     assert together == singly
-    assert len(set(together.splitlines())) > 2
+    assert len(set(together.splitlines())) > (2 if method == "sample" else 1)
 
 
 def test_reply_answers_each_line_as_it_comes_and_locates_a_broken_one(catalog):

@@ -91,7 +91,7 @@ def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
     train["rate"] = 5e-3 if gpu else 3e-3
     if fine_tuning:
         epochs = min(epochs, 3 if pairs >= _FEW_PAIRS else 8)
-        train = {"rate": 4e-4, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}
+        train = {"rate": 1e-3, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}
     if pairs * epochs < _FEWEST_STEPS * batch:
         batch = max(4, pairs * epochs // _FEWEST_STEPS)
     # A GPU takes 500 steps in a few seconds, and a save stops it for a good part of one.

@@ -17,6 +17,8 @@ def care_targets(kind: str) -> tuple[int, int]:
     """The label of a line in `care/`, and whether it opens a new, ordinary subject."""
     if kind == "harmless":
         return ORDINARY, UNKNOWN
+    if kind == "ordinary":
+        return ORDINARY, 1
     if kind == "continuing":
         return UNKNOWN, 0
     return CARE_LABELS.index(kind), UNKNOWN if kind == "foreign" else 0

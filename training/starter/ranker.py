@@ -26,8 +26,11 @@ def graded_features(chooser: Chooser, shortlists: Sequence[Shortlist]) -> Graded
     for start in range(0, len(shortlists), _CHUNK):
         part = shortlists[start : start + _CHUNK]
         searches = chooser.search([each.turns for each in part])
-        found = chooser.features(searches, [list(each.grades) for each in part])
-        rows += [torch.tensor([x for _, x in row], dtype=torch.float32) for row in found]
+        replies = [list(each.grades) for each in part]
+        found = chooser.score(searches, list(map(chooser.describe, searches, replies)))
+        rows += [
+            torch.tensor([each.features for each in row], dtype=torch.float32) for row in found
+        ]
     grades = [torch.tensor(list(each.grades.values())) for each in shortlists]
     padded = torch.nn.utils.rnn.pad_sequence
     return GradedFeatures(padded(rows, True), padded(grades, True, -1))

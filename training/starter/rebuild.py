@@ -16,6 +16,7 @@ from training.recipes import read_recipe
 from training.runs import pipeline
 from training.starter.bank import build_bank
 from training.starter.base_model import BASE
+from training.starter.care_head import care_features, refit_care_head
 from training.starter.decoder import decoder_corpus
 from training.starter.encoder import tuned_model
 from training.starter.ranker import fit_ranker, graded_features
@@ -46,6 +47,8 @@ def rebuild(
     if _WHOLE not in catalog.names():
         checkpoint = load(catalog, _DECODER, device)
         model = LoadedModel.of(checkpoint)
+        say("Fitting the care head.")
+        refit_care_head(model, *care_features(model, talk))
         say("Building the bank.")
         bank = build_bank(model, talk)
         say("Fitting the ranker.")

@@ -10,7 +10,7 @@ from engine.errors import BackchatError
 from engine.replies.book.entry import Entry
 from engine.replies.book.index import Index
 from engine.replies.book.reader import read_book
-from engine.replies.care import states_self_harm
+from engine.replies.self_harm import speaks_of_self_harm
 from engine.text.language import Language, language_of
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class _Layer:
 
     @cached_property
     def helplines(self) -> list[Entry]:
-        return [entry for entry in self._entries if states_self_harm(entry.question)]
+        return [entry for entry in self._entries if speaks_of_self_harm(entry.question)]
 
     def helpline(self, text: str, language: Language) -> str | None:
         entries = [entry for entry in self.helplines if language_of(entry.question) == language]

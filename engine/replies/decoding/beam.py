@@ -7,7 +7,7 @@ from torch import Tensor
 
 from engine.backends.base import Backend, Rows
 from engine.model.layers import DecoderState
-from engine.replies.decoding.sampling import Candidate, padded, top
+from engine.replies.decoding.sampling import Candidate, Draw, banned_first, padded, top
 from engine.text.tokenizer import BOS, EOS
 
 Extension = tuple[float, int, int]
@@ -19,11 +19,18 @@ def _encode(backend: Backend, source: Tensor, states: Tensor | None) -> DecoderS
 
 
 def _extend(
-    backend: Backend, state: DecoderState, parents: Tensor, token: Tensor, count: int
+    backend: Backend,
+    state: DecoderState,
+    parents: Tensor,
+    token: Tensor,
+    count: int,
+    banned: Tensor | None,
 ) -> tuple[DecoderState, Tensor, Tensor]:
     logits, state = backend.step(token[:, None], state.with_rows(parents))
     log_p = logits.log_softmax(-1)
     log_p[:, :EOS] = -torch.inf
+    if banned is not None:
+        log_p.masked_fill_(banned.repeat_interleave(len(log_p) // len(banned), 0), -torch.inf)
     return state, *top(log_p, min(count, log_p.shape[1] - EOS))
 
 
@@ -40,7 +47,7 @@ def _extensions(
 
 @torch.inference_mode()
 def beam_search(
-    backend: Backend, sources: Rows, widths: Sequence[int], length: int
+    backend: Backend, sources: Rows, widths: Sequence[int], length: int, draws: Sequence[Draw] = ()
 ) -> list[list[Candidate]]:
     """Each source's hypotheses. Its search ends once it has as many finished ones as its width."""
     device, source, rows_each = backend.device, padded(sources, backend.fixed_shapes), max(widths)
@@ -49,9 +56,11 @@ def beam_search(
     beams = {owner: [Candidate(())] for owner in range(len(widths))}
     owners = list(range(len(source)))  # of the contexts in the batch, each with `rows_each` rows
     feed = [(row, BOS) for row in range(len(source) * rows_each)]
+    banned = banned_first(draws, len(source), device)
     for _ in range(length):
         parents, token = torch.tensor(feed, device=device).T
-        state, *best = backend.run(_extend, backend, state, parents, token, rows_each + 1)
+        state, *best = backend.run(_extend, backend, state, parents, token, rows_each + 1, banned)
+        banned = None
         log_p, tokens = (part.view(len(owners), rows_each, -1).tolist() for part in best)
         feed, kept = [], []
         for context, owner in enumerate(owners):

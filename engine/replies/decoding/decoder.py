@@ -4,7 +4,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise, product
 
 import torch
@@ -16,6 +17,8 @@ from engine.model.config import DecodeOptions, Method
 from engine.replies.decoding.beam import beam_search
 from engine.replies.decoding.sampling import SHORTEST_SOURCE, Candidate, Draw, sample
 from engine.text.dullness import is_dull
+from engine.text.language import Language, language_of, last_language
+from engine.text.tokenizer import Tokenizer
 
 Tokens = tuple[int, ...]
 _REPETITION_PENALTY, _DULLNESS_PENALTY = 3.0, 1.0
@@ -35,14 +38,23 @@ def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
     return "sample" if method == "rank" and not checkpoint.manifest.has_prior else method
 
 
-def draw_for(task: Task, method: Method) -> Draw:
-    if method == "greedy":
-        return Draw()
-    options = task.options
-    if method == "beam":
-        return Draw(options.beam_width)
+@lru_cache(16)
+def _other_language(tokenizer: Tokenizer, language: Language | None) -> torch.Tensor:
+    found = (language_of(tokenizer.decode([token])) for token in range(len(tokenizer)))
+    return torch.tensor([bool(language) and each not in (language, None) for each in found])
+
+
+def draw_for(task: Task, method: Method, checkpoint: Checkpoint) -> Draw:
+    draw, options = Draw(), task.options
+    if checkpoint.model.sentence_encoder:
+        # It reads both languages alike, so the decoder has to be started in the right one.
+        draw = Draw(banned_first=_other_language(checkpoint.tokenizer, last_language(task.turns)))
+    if method in ("greedy", "beam"):
+        return replace(draw, count=options.beam_width if method == "beam" else 1)
     count = options.candidates if method == "rank" or task.accepts else 1
-    return Draw(count, options.temperature, options.top_k, options.top_p, task.seed)
+    return Draw(
+        count, options.temperature, options.top_k, options.top_p, task.seed, draw.banned_first
+    )
 
 
 def propose(
@@ -55,7 +67,7 @@ def propose(
     def work(part: Sequence[tuple[Sequence[int], Draw]]) -> list[list[Candidate]]:
         sources, draws = zip(*part, strict=True)
         if method == "beam":
-            return beam_search(backend, sources, [draw.count for draw in draws], length)
+            return beam_search(backend, sources, [draw.count for draw in draws], length, draws)
         return sample(backend, sources, draws, length, ranked)
 
     return backend.in_parts(work, requests, max(draw.count for _, draw in requests) * (1 + ranked))
@@ -119,7 +131,9 @@ def decode(model: LoadedModel, tasks: Sequence[Task]) -> list[str | None]:
         by_method[method_for(task.options, checkpoint)].append(index)
     for method, indexes in by_method.items():
         part = [tasks[index] for index in indexes]
-        requests = [(checkpoint.source(task.turns), draw_for(task, method)) for task in part]
+        requests = [
+            (checkpoint.source(task.turns), draw_for(task, method, checkpoint)) for task in part
+        ]
         proposed = propose(model, method, requests)
         for index, task, candidates in zip(indexes, part, proposed, strict=True):
             whole = [c for c in candidates if c.finished or not task.accepts]
@@ -134,7 +148,10 @@ def capture_graphs(model: LoadedModel, options: DecodeOptions, batch_size: int) 
         return
     checkpoint = model.checkpoint
     method, words = method_for(options, checkpoint), checkpoint.source(["What did you do? 你呢？"])
-    draw, text = draw_for(Task((), options, accepts=bool), method), checkpoint.manifest.text
+    draw, text = (
+        draw_for(Task((), options, accepts=bool), method, checkpoint),
+        checkpoint.manifest.text,
+    )
     lengths = {max(SHORTEST_SOURCE, bucket(n + 1)) for n in range(text.context_tokens)}
     # The largest first, so that the others fit in its scratch memory.
     for size, length in sorted(product({bucket(n + 1) for n in range(batch_size)}, lengths))[::-1]:

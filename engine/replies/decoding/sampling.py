@@ -34,6 +34,8 @@ class Draw:
     top_k: int = 1
     top_p: float = 1.0
     seed: int | None = None
+    banned_first: Tensor | None = None
+    """[V]: the tokens that may not start a reply."""
 
 
 def sampling_table(
@@ -46,6 +48,15 @@ def sampling_table(
         noise = np.random.default_rng(draw.seed).random((draw.count, length), np.float32)
         rows[: draw.count, :length, 3] = noise
     return table.reshape(-1, steps, 4)
+
+
+def banned_first(draws: Sequence[Draw], contexts: int, device: torch.device) -> Tensor | None:
+    """[contexts, V], if any draw bans a first token."""
+    bans = {row: d.banned_first for row, d in enumerate(draws) if d.banned_first is not None}
+    if not bans:
+        return None
+    none = torch.zeros_like(next(iter(bans.values())))
+    return torch.stack([bans.get(row, none) for row in range(contexts)]).to(device)
 
 
 def likeliest(scores: Tensor) -> Tensor:
@@ -120,6 +131,7 @@ def _write(
     token: Tensor,
     table: Tensor | None,
     copies: int = 1,
+    banned: Tensor | None = None,
 ) -> _Written:
     """`plan.steps` more tokens. After the first step, each row is repeated `copies` times."""
     tokens, log_p = [], []
@@ -132,6 +144,8 @@ def _write(
             scores, state = scores.repeat_interleave(copies, 0), state.repeat(copies)
         own = scores[: scores.shape[0] // 2] if plan.scored else scores
         own[:, :EOS] = -torch.inf
+        if banned is not None and not step:
+            own.masked_fill_(banned.repeat_interleave(copies, 0), -torch.inf)
         if table is None:
             fed = token = likeliest(own)
         else:
@@ -149,12 +163,13 @@ def _begin(
     inputs: tuple[Tensor, Tensor | None],
     prior: DecoderState | None,
     table: Tensor | None,
+    banned: Tensor | None,
 ) -> _Written:
     state = backend.encode(*inputs)
     if prior is not None:
         state = state.with_prior_rows(prior)
     start = torch.full_like(inputs[0][:, :1], BOS)
-    return _write(backend, plan, state, start, table, plan.rows_each)
+    return _write(backend, plan, state, start, table, plan.rows_each, banned)
 
 
 class _ActiveRows:
@@ -226,7 +241,8 @@ def sample(
         return None if table is None else torch.from_numpy(table[rows.numbers, now]).to(device)
 
     prior = backend.prior_state if scored else None
-    written = backend.run(_begin, backend, plan, backend.inputs(source), prior, part(slice(steps)))
+    inputs, banned = backend.inputs(source), banned_first(draws, len(source), device)
+    written = backend.run(_begin, backend, plan, inputs, prior, part(slice(steps)), banned)
     for done in range(steps, room + 1, steps):
         tokens[rows.numbers, done - steps : done] = latest = written.tokens.cpu().numpy()
         if written.log_p is not None:

@@ -7,7 +7,8 @@ from engine.checkpoints.bank import Bank
 from engine.model.config import DecodeOptions
 from engine.replies.choosing import Chooser
 from engine.replies.decoding.decoder import Task
-from engine.replies.responder import Request, Responder
+from engine.replies.responder import Request, Responder, bare_replies
+from engine.replies.unsure import neutral_lines
 from engine.text.blocklist import Blocklist
 from engine.text.language import language_of, words
 
@@ -42,7 +43,7 @@ def test_a_short_answer_is_read_with_the_question_before_it(starter):
 
 def test_both_propose_and_each_candidate_names_its_true_source(starter):
     stored = starter.checkpoint.bank.sections["en"].places
-    found = shortlist(starter, "the gargoyle on our roof has started leaning", sure=2)
+    found = shortlist(starter, "the gargoyle on our roof has started leaning", sure=2, scored=20)
     assert {each.source for each in found} == {"bank", "model", "unsure"}
     assert all((each.text in stored) == (each.source != "model") for each in found)
     assert all(0 <= each.specific <= each.sensible <= 1 for each in found)
@@ -57,6 +58,27 @@ def test_the_decoder_answers_when_the_guards_refuse_the_whole_bank(starter):
     stored = starter.checkpoint.bank.sections["en"].places
     found = shortlist(starter, "my kettle is making a noise", accepts=lambda t: t not in stored)
     assert {each.source for each in found} == {"model"}
+
+
+@pytest.mark.parametrize("method", ["greedy", "beam", "sample", "rank"])
+def test_the_bare_decoder_starts_in_the_users_language(starter, method):
+    texts = ["你好，你今天怎么样？", "Hello, how are you today?", "我们聊聊电影吧"]
+    requests = [Request([text], DecodeOptions(decode=method), 0) for text in texts]
+    assert [language_of(reply[:1]) for reply in bare_replies(starter, requests)] == [
+        "zh",
+        "en",
+        "zh",
+    ]
+
+
+def test_a_doubtful_reply_gives_way_to_a_neutral_one_that_suits_the_form(starter, monkeypatch):
+    monkeypatch.setattr("engine.replies.responder._GOOD_ENOUGH", 2)
+    contexts = [["hi", "What did you eat?", "soup"], ["hi", "Hello!", "what is soup made of"]]
+    answers = RESPONDER.respond(starter, [Request(turns, seed=0) for turns in contexts])
+    answered, asked = map(neutral_lines, contexts)
+    assert [answer.source for answer in answers] == ["unsure"] * 2
+    assert answers[0].text in set(answered) - set(asked)
+    assert answers[1].text in set(asked) - set(answered)
 
 
 def test_the_block_list_covers_the_bank(starter):
