@@ -15,7 +15,7 @@ import torch
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.bank import Bank, Floats, Kind
 from engine.model.sentence_encoder import RECENT_TURNS
-from engine.replies.decoding.decoder import Task, by_rank, draw_for, propose
+from engine.replies.decoding.decoder import Task, best_first
 from engine.replies.search import Search, search_section
 from engine.text.language import Language, language_of, last_language, words
 from engine.text.tokenizer import EOS, NO_CONTEXT
@@ -190,16 +190,9 @@ class Chooser:
         return list(map(self._grade, self.score(searches, leading)))
 
     def _written(self, tasks: Sequence[Task]) -> list[list[str]]:
-        """The likeliest of each task's samples."""
-        checkpoint, written = self._model.checkpoint, []
-        requests = [
-            (checkpoint.source(task.turns), draw_for(task, "rank", checkpoint)) for task in tasks
-        ]
-        for task, found in zip(tasks, propose(self._model, "rank", requests), strict=True):
-            whole = [candidate for candidate in found if candidate.finished]
-            texts = by_rank(whole, task.options, checkpoint.tokenizer.decode)
-            written.append(list(islice(filter(task.accepts, dict.fromkeys(texts)), _GENERATED)))
-        return written
+        """The best of each task's beam."""
+        found = best_first(self._model, "beam", tasks)
+        return [list(islice(texts, _GENERATED)) for texts in found]
 
     def shortlists(
         self, tasks: Sequence[Task], sure: float = _SURE, scored: int = _SCORED

@@ -55,7 +55,12 @@ def _context(turns: Sequence[str], language: Language | None) -> Sequence[str]:
 
 def bare_replies(model: LoadedModel, requests: Sequence[Request]) -> list[str]:
     """What the decoder writes, with no care, book, bank or guards."""
-    tasks = [Task(request.turns, request.options, request.seed) for request in requests]
+    # Beside a bank the decoder proposes by beam search, so that is also how it answers alone.
+    usual = "beam" if model.checkpoint.bank else None
+    tasks = [
+        Task(r.turns, r.options.model_copy(update={"decode": r.options.decode or usual}), r.seed)
+        for r in requests
+    ]
     return [text or "" for text in decode(model, tasks)]
 
 

@@ -44,7 +44,7 @@ def _other_language(tokenizer: Tokenizer, language: Language | None) -> torch.Te
     return torch.tensor([bool(language) and each not in (language, None) for each in found])
 
 
-def draw_for(task: Task, method: Method, checkpoint: Checkpoint) -> Draw:
+def _draw(task: Task, method: Method, checkpoint: Checkpoint) -> Draw:
     draw, options = Draw(), task.options
     if checkpoint.model.sentence_encoder:
         # It reads both languages alike, so the decoder has to be started in the right one.
@@ -109,7 +109,7 @@ def by_rank(
             heapq.heappush(queue, (cost + _DULLNESS_PENALTY, index, True))
 
 
-def _best_first(
+def _in_order(
     candidates: list[Candidate],
     method: Method,
     options: DecodeOptions,
@@ -122,23 +122,27 @@ def _best_first(
     return (text(candidate.tokens) for candidate in candidates)
 
 
+def best_first(model: LoadedModel, method: Method, tasks: Sequence[Task]) -> list[Iterator[str]]:
+    """The candidates that each task accepts."""
+    checkpoint, found = model.checkpoint, []
+    requests = [(checkpoint.source(t.turns), _draw(t, method, checkpoint)) for t in tasks]
+    for task, candidates in zip(tasks, propose(model, method, requests), strict=True):
+        whole = [c for c in candidates if c.finished or not task.accepts]
+        texts = _in_order(whole, method, task.options, checkpoint.tokenizer.decode)
+        found.append(filter(task.accepts, texts) if task.accepts else texts)
+    return found
+
+
 def decode(model: LoadedModel, tasks: Sequence[Task]) -> list[str | None]:
     """None where a task accepted no candidate."""
-    checkpoint = model.checkpoint
     replies: list[str | None] = [None] * len(tasks)
     by_method: dict[Method, list[int]] = defaultdict(list)
     for index, task in enumerate(tasks):
-        by_method[method_for(task.options, checkpoint)].append(index)
+        by_method[method_for(task.options, model.checkpoint)].append(index)
     for method, indexes in by_method.items():
-        part = [tasks[index] for index in indexes]
-        requests = [
-            (checkpoint.source(task.turns), draw_for(task, method, checkpoint)) for task in part
-        ]
-        proposed = propose(model, method, requests)
-        for index, task, candidates in zip(indexes, part, proposed, strict=True):
-            whole = [c for c in candidates if c.finished or not task.accepts]
-            texts = _best_first(whole, method, task.options, checkpoint.tokenizer.decode)
-            replies[index] = next(filter(task.accepts, texts) if task.accepts else texts, None)
+        found = best_first(model, method, [tasks[index] for index in indexes])
+        for index, texts in zip(indexes, found, strict=True):
+            replies[index] = next(texts, None)
     return replies
 
 
@@ -148,10 +152,9 @@ def capture_graphs(model: LoadedModel, options: DecodeOptions, batch_size: int) 
         return
     checkpoint = model.checkpoint
     method, words = method_for(options, checkpoint), checkpoint.source(["What did you do? 你呢？"])
-    draw, text = (
-        draw_for(Task((), options, accepts=bool), method, checkpoint),
-        checkpoint.manifest.text,
-    )
+    method = "beam" if method == "rank" and checkpoint.bank else method
+    draw = _draw(Task((), options, accepts=bool), method, checkpoint)
+    text = checkpoint.manifest.text
     lengths = {max(SHORTEST_SOURCE, bucket(n + 1)) for n in range(text.context_tokens)}
     # The largest first, so that the others fit in its scratch memory.
     for size, length in sorted(product({bucket(n + 1) for n in range(batch_size)}, lengths))[::-1]:

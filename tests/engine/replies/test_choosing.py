@@ -50,7 +50,7 @@ def test_both_propose_and_each_candidate_names_its_true_source(starter):
 
 
 def test_the_decoder_writes_nothing_when_the_bank_is_sure(starter, monkeypatch):
-    monkeypatch.setattr("engine.replies.choosing.propose", None)
+    monkeypatch.setattr("engine.replies.choosing.best_first", None)
     assert shortlist(starter, "how are you doing today?")[0].source == "bank"
 
 
