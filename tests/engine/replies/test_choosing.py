@@ -43,7 +43,13 @@ def test_a_short_answer_is_read_with_the_question_before_it(starter):
 
 def test_both_propose_and_each_candidate_names_its_true_source(starter):
     stored = starter.checkpoint.bank.sections["en"].places
-    found = shortlist(starter, "the gargoyle on our roof has started leaning", sure=2, scored=20)
+    # The decoder often writes what the bank holds too, so one message may show nothing new.
+    messages = [
+        "our gargoyle has started leaning",
+        "my kettle is making a noise",
+        "why is tin grey",
+    ]
+    found = [each for text in messages for each in shortlist(starter, text, sure=2, scored=20)]
     assert {each.source for each in found} == {"bank", "model", "unsure"}
     assert all((each.text in stored) == (each.source != "model") for each in found)
     assert all(0 <= each.specific <= each.sensible <= 1 for each in found)
