@@ -215,9 +215,9 @@ class Chooser:
                 doubtful, self._rank([searches[i] for i in doubtful], new, scored), strict=True
             ):
                 graded[i] += more
-        return [_best_first(found, task.seed) for found, task in zip(graded, tasks, strict=True)]
+        return [_by_worth(found, task.seed) for found, task in zip(graded, tasks, strict=True)]
 
 
-def _best_first(graded: list[Graded], seed: int | None) -> list[Graded]:
+def _by_worth(graded: list[Graded], seed: int | None) -> list[Graded]:
     noise = np.random.default_rng(seed).normal(0, _VARIETY, len(graded))
     return [graded[i] for i in np.argsort(-(noise + [each.worth for each in graded]))]

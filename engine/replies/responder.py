@@ -92,7 +92,7 @@ class Responder:
         return Answer(text, "book") if text else None
 
     def _set_answer(self, request: Request, concern: care.Concern | None) -> Answer | None:
-        """Text that a person wrote. Short of a crisis, the operator's comes before ours."""
+        """A line of care or the book. Short of a crisis, the operator's comes before ours."""
         if concern is None:
             return self._look_up(request)
         language, helpline = last_language(request.turns) or "en", None
