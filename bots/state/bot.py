@@ -13,6 +13,7 @@ from bots.settings import LISTABLE, BotSettings, MemoryScope, Trigger, split_ids
 from engine.queue.messages import ChatKey, Record
 from engine.queue.store.base import Store
 from engine.queue.switch import ModelSelector
+from engine.queue.taught import TaughtAnswers
 
 BLOCKED = "blocked"
 """The table of /block, which adds to BACKCHAT_BLOCK."""
@@ -90,6 +91,7 @@ class Bot:
         for name in CHOICES:
             await self.store.rename(_PREFERENCES, f"{old} {name}", f"{new} {name}")
         await self.selector.move(old, new)
+        await TaughtAnswers(self.store).move(old, new)
         await self.store.move(old, new)
         log.info("%s is now %s", old, new)
 

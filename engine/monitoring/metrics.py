@@ -67,10 +67,16 @@ async def _outcomes(store: Store) -> list[Metric]:
     for reason in get_args(Outcome):
         if reason != "answered":
             dropped.add_metric([reason], counts[reason])
+    replies = CounterMetricFamily(
+        "backchat_replies", "Replies by what gave them", labels=["source"]
+    )
+    for source, count in (await store.sources()).items():
+        replies.add_metric([source], count)
     return [
         CounterMetricFamily("backchat_received", "Messages meant for a bot", counts["received"]),
         CounterMetricFamily("backchat_answered", "Messages answered", counts["answered"]),
         dropped,
+        replies,
     ]
 
 

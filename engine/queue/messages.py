@@ -141,6 +141,10 @@ class Exchange(Record):
     said: str
     reply: str
     at: float
+    source: str = ""
+    """What gave the reply, as the responder names it. Empty in history from before 0.4.0."""
+    missed: bool = False
+    """`said` was a question that the bot could not answer."""
 
 
 _HISTORY = TypeAdapter(list[Exchange])

@@ -71,11 +71,12 @@ def turns(job: ChatJob, own: bool = False) -> list[str]:
     ]
 
 
-def answered(job: ChatJob, text: str, now: float) -> Commit:
+def answered(job: ChatJob, text: str, now: float, source: str = "", missed: bool = False) -> Commit:
     messages, old = burst(job), retried(job)
     if old and old.reply == text:  # the answer book has only one answer
         return _notice_only(job, "no_other_answer", now)
-    exchange = Exchange(author=messages[0].author, said=" ".join(question(job)), reply=text, at=now)
+    author, said = messages[0].author, " ".join(question(job))
+    exchange = Exchange(author=author, said=said, reply=text, at=now, source=source, missed=missed)
     reply = messages[-1].reply(text, now, len(messages))
     return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
 

@@ -44,6 +44,8 @@ class Request:
 class Answer:
     text: str
     source: Source
+    missed: bool = False
+    """It was a question that the bot could not answer, which /missed lists."""
 
 
 def _context(turns: Sequence[str], language: Language | None) -> Sequence[str]:

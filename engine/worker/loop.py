@@ -20,7 +20,7 @@ from engine.queue.messages import ChatJob
 from engine.queue.store.base import WORK, Store
 from engine.queue.switch import ModelRef, ModelSelector
 from engine.replies.book.answer_book import AnswerBook
-from engine.replies.responder import Request, Responder
+from engine.replies.responder import Answer, Request, Responder
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 from engine.worker.model_cache import ModelCache
@@ -58,22 +58,22 @@ class ModelThread:
         finally:
             self._awaited_since.remove(since)
 
-    async def answer(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
+    async def answer(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
         """None for a request on which the model fails."""
         with self.awaited():
             return await asyncio.wrap_future(self._thread.submit(self._timed, loaded, requests))
 
-    def _timed(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
+    def _timed(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
         started = time.monotonic()
-        texts = self._respond(loaded, requests)
+        answers = self._respond(loaded, requests)
         metrics.BATCH_SIZE.labels(loaded.name).observe(len(requests))
         metrics.BATCH_SECONDS.labels(loaded.name).observe(time.monotonic() - started)
-        return texts
+        return answers
 
-    def _respond(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[str | None]:
+    def _respond(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
         """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
         try:
-            return [answer.text for answer in self._responder.respond(loaded, requests)]
+            return [*self._responder.respond(loaded, requests)]
         except Exception as error:
             if len(requests) == 1:
                 # Without the error's text, which may quote the user's message.
@@ -82,7 +82,7 @@ class ModelThread:
                 metrics.MODEL_ERRORS.labels(loaded.name).inc()
                 return [None]
         halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-        return [text for half in halves for text in self._respond(loaded, half)]
+        return [answer for half in halves for answer in self._respond(loaded, half)]
 
 
 class Worker:
@@ -195,13 +195,15 @@ class Worker:
             )
             for job in jobs
         ]
-        texts = await self._model.answer(loaded, requests)
+        answers = await self._model.answer(loaded, requests)
         now, latency = time.time(), metrics.ANSWER_LATENCY.labels(loaded.name)
         for job in jobs:
             latency.observe(max(now - job.messages[0].at, 0))
         await self._store.commit(
             [
-                policy.answered(job, text, now) if text else policy.failed(job, now)
-                for job, text in zip(jobs, texts, strict=True)
+                policy.answered(job, answer.text, now, answer.source, answer.missed)
+                if answer and answer.text
+                else policy.failed(job, now)
+                for job, answer in zip(jobs, answers, strict=True)
             ]
         )

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from backchat.settings import AllSettings
 from bots.state.bot import BLOCKED, Bot
+from engine.queue import policy
 from engine.queue.store import open_store
 from engine.queue.switch import ModelSelector
 from engine.worker.loop import Worker
@@ -63,6 +65,16 @@ async def test_a_store_keeps_its_queues_history_and_choices(settings):
 
         await store.forget("discord:10")
         assert await store.depth(CHANNEL.account) == (0, 0)
+
+
+async def test_an_exchange_of_an_earlier_release_can_be_replaced(settings):
+    async with open_store(settings) as store:
+        (job,) = (job for job in await store.claim(9) if job.chat == DIRECT)
+        commit = policy.answered(job, "Aye", THEN + 9, "model")
+        await store.commit([replace(commit, replaces=job.history[0])])
+        await store.accept([said(DIRECT, 99, "Again")])
+        (job,) = await store.claim(9)
+        assert job.history == [commit.exchange]
 
 
 async def test_a_worker_answers_what_was_waiting_with_the_stored_checkpoints(settings):

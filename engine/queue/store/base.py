@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple, TypeVar
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from engine.errors import BackchatError
-from engine.queue.messages import ChatJob, ChatKey, Commit, Message, Outcome, Reply
+from engine.queue.messages import ChatJob, ChatKey, Commit, Exchange, Message, Outcome, Reply
 
 FORMAT = 1
 WORK = "work"
@@ -24,6 +24,11 @@ ACCOUNTS = "accounts"
 """The table of every bot that has used the store, so that its queue is seen while it is down."""
 RECEIVERS = "receivers"
 """The table of the process that has last begun to receive for each account."""
+LASTING = ("allowed", "blocked", "formerly", "pins", "pointer", "preferences", "taught")
+"""The tables of what people have chosen. Each has a version, which `swap` changes."""
+VERSIONS = "versions"
+SOURCE = "source:"
+"""Begins the names of the counts of replies by source."""
 SEEN_SECONDS = 25 * 3600  # a platform may offer an unconfirmed message again for 24 hours
 _SWEEP_SECONDS = 300.0
 
@@ -156,8 +161,20 @@ class Store(ABC):
         """Delete expired data, and repair the indexes after a loss of data."""
 
     @abstractmethod
+    async def missed(self, scope: str) -> list[Exchange]:
+        """The unanswered questions that are still in the history of an account or a room."""
+
+    @abstractmethod
+    async def _counts(self) -> dict[str, int]: ...
+
     async def counts(self) -> dict[str, int]:
         """How many messages were `received`, and how many ended in each outcome."""
+        return {k: n for k, n in (await self._counts()).items() if not k.startswith(SOURCE)}
+
+    async def sources(self) -> dict[str, int]:
+        """How many replies each source has given."""
+        counts = (await self._counts()).items()
+        return {k.removeprefix(SOURCE): n for k, n in counts if k.startswith(SOURCE)}
 
     @abstractmethod
     async def wait(self, channel: str, seconds: float) -> None:
@@ -175,6 +192,10 @@ class Store(ABC):
 
         It also succeeds when the entry is `new` already, which renews it.
         """
+
+    async def versions(self) -> dict[str, str]:
+        """Of each table in LASTING that has ever changed. A version is never used twice."""
+        return await self.read(VERSIONS)
 
     async def get(self, table: str, key: str) -> str | None:
         return (await self.read(table, [key])).get(key)

@@ -37,6 +37,7 @@ local function decode(payload)
     author = type(record.author) == 'string' and record.author or '',
     at = tonumber(record.at) or 0,
     covers = tonumber(record.covers) or 0,
+    missed = record.missed == true,
   }
 end
 
@@ -198,6 +199,9 @@ function operations.swap()
   else
     local expiry = input.seconds == cjson.null and 0 or now + input.seconds
     call('HSET', key('table', input.table), input.key, expiry .. ' ' .. input.new)
+  end
+  if input.version ~= cjson.null and current ~= input.new then
+    call('HSET', key('table', 'versions'), input.table, '0 ' .. input.version)
   end
   return 1
 end

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,21 @@ from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 
 from engine.errors import BackchatError
-from engine.queue.messages import ChatJob, ChatKey, Commit, Message, Outcome, Reply, read_history
+from engine.queue.messages import (
+    ChatJob,
+    ChatKey,
+    Commit,
+    Exchange,
+    Message,
+    Outcome,
+    Reply,
+    read_history,
+)
 from engine.queue.store.base import (
     FORMAT,
+    LASTING,
     SEEN_SECONDS,
+    SOURCE,
     Depth,
     Limits,
     OutageRetry,
@@ -144,7 +156,8 @@ class RedisStore(Store):
                 "outcome": c.outcome,
                 "exchange": c.exchange and c.exchange.model_dump_json(),
                 "at": c.exchange and repr(c.exchange.at),
-                "replaces": c.replaces and c.replaces.model_dump_json(),
+                "source": SOURCE + c.exchange.source if c.exchange and c.exchange.source else None,
+                "replaces": c.replaces and {"author": c.replaces.author, "at": c.replaces.at},
                 "reply": c.reply.model_dump_json(),
             }
             for c in commits
@@ -207,7 +220,14 @@ class RedisStore(Store):
         for account in accounts:
             await self._run("recount", account=account)
 
-    async def counts(self) -> dict[str, int]:
+    async def missed(self, scope: str) -> list[Exchange]:
+        after, found = f"{scope}:", []
+        while after:
+            after, payloads = await self._run("missed", scope=scope, after=after)
+            found += Exchange.read_all(payloads)
+        return found
+
+    async def _counts(self) -> dict[str, int]:
         flat = await self._run("counts")
         return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
 
@@ -222,6 +242,6 @@ class RedisStore(Store):
     async def swap(
         self, table: str, key: str, old: str | None, new: str | None, seconds: float | None = None
     ) -> bool:
-        return bool(
-            await self._run("swap", table=table, key=key, old=old, new=new, seconds=seconds)
-        )
+        version = uuid.uuid4().hex if table in LASTING else None
+        entry = {"table": table, "key": key, "old": old, "new": new, "seconds": seconds}
+        return bool(await self._run("swap", **entry, version=version))

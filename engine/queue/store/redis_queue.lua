@@ -91,6 +91,17 @@ function operations.reissue()
   end
 end
 
+-- Not by its payload, which an earlier release wrote with fewer fields.
+local function remove_exchange(history, unwanted)
+  local payloads = call('LRANGE', history, 0, -1)
+  for i = #payloads, 1, -1 do
+    local exchange = decode(payloads[i])
+    if exchange.author == unwanted.author and exchange.at == unwanted.at then
+      return call('LREM', history, -1, payloads[i])
+    end
+  end
+end
+
 function operations.commit()
   ensure_group()
   local results, chats = {}, {}
@@ -106,7 +117,8 @@ function operations.commit()
       call('LTRIM', waiting, c.consumed, '-1')
       add_held(c.chat, 'waiting', -c.consumed)
       if c.outcome ~= cjson.null then count(c.outcome, c.consumed) end
-      if c.replaces ~= cjson.null then call('LREM', history, -1, c.replaces) end
+      if c.replaces ~= cjson.null then remove_exchange(history, c.replaces) end
+      if c.source ~= cjson.null then count(c.source, 1) end
       if c.exchange ~= cjson.null then
         if call('RPUSH', history, c.exchange) > input.history_exchanges then
           call('LTRIM', history, -input.history_exchanges, '-1')

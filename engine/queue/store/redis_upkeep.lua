@@ -83,6 +83,18 @@ function operations.forget()
   call('ZREM', key('authors'), input.author)
 end
 
+-- Returns the chat to go on after, or '' at the end, and the unanswered questions before it.
+function operations.missed()
+  local chats = call('ZRANGEBYLEX', key('in-use'), '(' .. input.after, '(' .. input.scope .. ';', 'LIMIT', 0, SLICE)
+  local found = {}
+  for _, chat in ipairs(chats) do
+    for _, payload in ipairs(call('LRANGE', key('history', chat), 0, -1)) do
+      if decode(payload).missed then table.insert(found, payload) end
+    end
+  end
+  return {chats[SLICE] or '', found}
+end
+
 local function has_text_by(chat, author)
   for _, list in ipairs(LISTS) do
     for _, payload in ipairs(call('LRANGE', key(list, chat), 0, -1)) do

@@ -5,6 +5,7 @@ A statement costs more to start than to run on one row, so each takes a whole ba
 
 import json
 import time
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -13,13 +14,24 @@ from engine.queue.messages import (
     ChatJob,
     ChatKey,
     Commit,
+    Exchange,
     Message,
     Outcome,
     Reply,
     digest,
     read_history,
 )
-from engine.queue.store.base import RECEIVERS, SEEN_SECONDS, WORK, Depth, Superseded, Verdict
+from engine.queue.store.base import (
+    LASTING,
+    RECEIVERS,
+    SEEN_SECONDS,
+    SOURCE,
+    VERSIONS,
+    WORK,
+    Depth,
+    Superseded,
+    Verdict,
+)
 from engine.queue.store.sqlite_file import SqliteFile, transaction
 
 _LISTED = "(SELECT value FROM json_each(?))"
@@ -144,9 +156,10 @@ class SqliteStore(SqliteFile):
     def _append_history(self, commits: dict[str, Commit]) -> None:
         rows = []
         for chat, commit in commits.items():
-            if commit.replaces:
-                query = "DELETE FROM history WHERE chat = ? AND payload = ?"
-                self._changes(query, chat, commit.replaces.model_dump_json())
+            if old := commit.replaces:
+                query = """DELETE FROM history WHERE id = (SELECT max(id) FROM history
+                           WHERE chat = ? AND author = ? AND at = ?)"""
+                self._changes(query, chat, old.author, old.at)
             if exchange := commit.exchange:
                 rows.append((chat, exchange.author, exchange.at, exchange.model_dump_json()))
         self._insert("history", rows)
@@ -169,6 +182,9 @@ class SqliteStore(SqliteFile):
         for commit in passed.values():
             if commit.outcome:
                 self._count(commit.outcome, commit.consumed)
+        sources = Counter(c.exchange.source for c in passed.values() if c.exchange)
+        for source in filter(None, sources):
+            self._count(SOURCE + source, sources[source])
         self._append_history(passed)
         self._add_replies([commit.reply for commit in passed.values()])
         self._issue_tickets(passed)
@@ -287,7 +303,14 @@ class SqliteStore(SqliteFile):
         await self._truncate_wal()
 
     @transaction
-    def counts(self) -> dict[str, int]:
+    def missed(self, scope: str) -> list[Exchange]:
+        # Inside a JSON string, the quotation marks would be escaped.
+        query = f"""SELECT {_PAYLOAD} FROM history
+                    WHERE chat GLOB ? AND instr(payload, '"missed":true') ORDER BY chat, id"""
+        return Exchange.read_all(self._column(query, f"{scope}:*"))
+
+    @transaction
+    def _counts(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT name, n FROM counts"))
 
     def _read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
@@ -304,8 +327,12 @@ class SqliteStore(SqliteFile):
     def swap(
         self, table: str, key: str, old: str | None, new: str | None, seconds: float | None = None
     ) -> bool:
-        if self._read(table, [key]).get(key) not in (old, new):
+        if (current := self._read(table, [key]).get(key)) not in (old, new):
             return False
+        if table in LASTING and current != new:
+            self._changes(
+                "REPLACE INTO state VALUES (?, ?, ?, NULL)", VERSIONS, table, uuid.uuid4().hex
+            )
         if new is None:
             self._changes("DELETE FROM state WHERE tbl = ? AND key = ?", table, key)
         else:

@@ -13,60 +13,21 @@ import pytest
 import redis
 
 from engine.errors import BackchatError
-from engine.queue.messages import ChatKey, Commit, Exchange, Message
+from engine.queue.messages import ChatKey, Message
 from engine.queue.store import open_store
 from engine.queue.store.base import WORK
 from engine.settings import Settings
+from tests.engine.queue.store.steps import (
+    ACCOUNT,
+    answer,
+    chat,
+    converse,
+    history,
+    make_overdue,
+    message,
+    send_all,
+)
 from tests.support.running import until
-
-ACCOUNT = "discord:1"
-
-
-@pytest.fixture(params=["sqlite", "redis"])
-def settings(request):
-    url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
-    return Settings(redis_url=url, chat_queue=4, bot_queue=30, history_exchanges=3)
-
-
-def chat(name):
-    return ChatKey("discord", "1", *str(name).split(":"))
-
-
-def message(where, text, author="discord:7"):
-    return Message(chat=chat(where), id=text, author=author, text=text, at=time.time())
-
-
-def answer(job, count=1, at=None):
-    last = job.messages[count - 1]
-    said = " ".join(m.text for m in job.messages[:count])
-    exchange = Exchange(author=last.author, said=said, reply=f"re {said}", at=at or time.time())
-    return Commit(
-        job.ticket, count, last.reply(exchange.reply, exchange.at, covers=count), exchange
-    )
-
-
-def make_overdue(store):
-    store.limits = replace(store.limits, takeover_seconds=0)
-
-
-async def send_all(store):
-    sent = []
-    while replies := await store.outbox(ACCOUNT, [], 100):
-        await store.settle([(reply, "answered") for reply in replies])
-        sent += replies
-    return sent
-
-
-async def converse(store, said, at=None):
-    await store.accept([said])
-    await store.commit([answer(job, at=at) for job in await store.claim(1)])
-    await send_all(store)
-
-
-async def history(store, where):
-    await store.accept([message(where, f"peek {time.time()}", "discord:0")])
-    (job,) = await store.claim(1)
-    return [exchange.said for exchange in job.history]
 
 
 async def test_a_chat_holds_one_ticket_until_it_is_committed(store):
