@@ -94,11 +94,19 @@ class Store(ABC):
 
     @abstractmethod
     async def accept(
-        self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
+        self,
+        messages: Sequence[Message],
+        refused: Collection[int] = (),
+        receiver: str = "",
+        exempt: Collection[int] = (),
+        stop_when_full: bool = False,
     ) -> list[Verdict]:
         """Queue messages in order, unless they were seen before or a queue is full.
 
         Those whose index is in `refused` are only counted, as if their queue were full.
+        Those in `exempt` are subject only to the limit of the bot's whole queue.
+        With `stop_when_full`, the verdicts end before the first message that has no room; it and
+        the rest are left untouched, to be offered again.
         A `receiver` is fenced: if RECEIVERS names another for the account, this raises Superseded.
         """
 

@@ -106,10 +106,16 @@ class RedisStore(Store):
         return await self._retry(lambda: self._script(args=[operation, payload]))
 
     async def accept(
-        self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
+        self,
+        messages: Sequence[Message],
+        refused: Collection[int] = (),
+        receiver: str = "",
+        exempt: Collection[int] = (),
+        stop_when_full: bool = False,
     ) -> list[Verdict]:
         verdicts: list[Verdict] | None = await self._run(
             "accept",
+            stop_when_full=stop_when_full,
             receiver=receiver,
             messages=[
                 {
@@ -118,6 +124,7 @@ class RedisStore(Store):
                     "author": m.author,
                     "payload": m.model_dump_json(),
                     "refused": i in refused,
+                    "exempt": i in exempt,
                 }
                 for i, m in enumerate(messages)
             ],

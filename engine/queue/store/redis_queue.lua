@@ -6,10 +6,10 @@ local function is_new(chat, id)
   return call('SET', key('seen', room_of(chat) .. ':' .. id), '', 'NX', 'EX', input.seen_seconds)
 end
 
-local function is_full(chat)
+local function is_full(chat, exempt)
   local waiting, outbox, account = key('waiting', chat), key('outbox', chat), account_of(chat)
   local held, limit = held_by(account), input.bot_limit
-  if call('EXISTS', waiting, outbox) > 0 then
+  if not exempt and call('EXISTS', waiting, outbox) > 0 then
     if call('LLEN', waiting) + call('LLEN', outbox) >= input.chat_limit then return true end
     limit = input.busy_chat_limit
   end
@@ -36,9 +36,11 @@ function operations.accept()
   ensure_group()
   local verdicts = {}
   for i, m in ipairs(input.messages) do
+    local full = not m.refused and is_full(m.chat, m.exempt)
+    if full and input.stop_when_full then break end
     if not is_new(m.chat, m.id) then
       verdicts[i] = 'duplicate'
-    elseif m.refused or is_full(m.chat) then
+    elseif m.refused or full then
       verdicts[i] = 'busy'
       count('received', 1)
       count('busy', 1)

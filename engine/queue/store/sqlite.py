@@ -100,7 +100,12 @@ class SqliteStore(SqliteFile):
 
     @transaction
     def accept(
-        self, messages: Sequence[Message], refused: Collection[int] = (), receiver: str = ""
+        self,
+        messages: Sequence[Message],
+        refused: Collection[int] = (),
+        receiver: str = "",
+        exempt: Collection[int] = (),
+        stop_when_full: bool = False,
     ) -> list[Verdict]:
         accounts = [message.chat.account for message in messages[:1]]
         if receiver and set(self._read(RECEIVERS, accounts).values()) - {receiver}:
@@ -112,6 +117,10 @@ class SqliteStore(SqliteFile):
             account = message.chat.account
             limit = limits.bot_queue_for_busy_chats if held[chat] else limits.bot_queue
             full = held[chat] >= limits.chat_queue or held[account] >= limit
+            if i in exempt:
+                full = held[account] >= limits.bot_queue
+            if full and stop_when_full and i not in refused:
+                break
             if not self._is_new(message.chat, message.id):
                 verdicts.append("duplicate")
             elif full or i in refused:

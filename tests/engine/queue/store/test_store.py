@@ -69,6 +69,20 @@ async def test_a_flooding_chat_is_refused_while_others_get_through(store):
     assert await store.counts() == {"received": 7, "busy": 2}
 
 
+async def test_exempt_messages_pass_the_chats_limit_but_not_the_bots(store):
+    said = [message(1, str(n)) for n in range(32)]
+    assert await store.accept(said, exempt=range(32)) == ["accepted"] * 30 + ["busy"] * 2
+
+
+async def test_messages_that_have_no_room_can_be_offered_again(store):
+    said = [message(1, str(n)) for n in range(6)]
+    assert await store.accept(said, stop_when_full=True) == ["accepted"] * 4
+    assert await store.accept(said[4:], stop_when_full=True) == []
+    await store.reset(chat(1))
+    assert await store.accept(said[4:], stop_when_full=True) == ["accepted"] * 2
+    assert await store.counts() == {"received": 6, "erased": 4}
+
+
 async def test_unsent_replies_count_against_the_bots_limit(store):
     await store.accept([message(n, "a") for n in range(30)])
     await store.commit([answer(job) for job in await store.claim(30)])
