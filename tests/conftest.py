@@ -90,8 +90,6 @@ def catalog(home, trained):
 
 @pytest.fixture(scope="session")
 def starter():
-    import torch
-
     from engine.backends.loaded import loaded_starter
 
-    return loaded_starter(torch.device("cpu"), "auto")
+    return loaded_starter()

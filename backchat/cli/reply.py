@@ -48,7 +48,7 @@ def reply(
     name = default_model(settings) if model is None else model
     models = ModelCache(settings, device)
     loaded = models.load(name)
-    if seed is not None and models.device.type == "cuda":
+    if seed is not None and models.device != "cpu":
         # In float16 a reply may depend on its batch, and batches depend on when lines arrive.
         loaded = loaded.of(loaded.checkpoint, "float32")
     guarded = (

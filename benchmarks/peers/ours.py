@@ -8,12 +8,12 @@ import torch
 
 from benchmarks.peers.job import CHECKPOINT, CLIP, DROPOUT, RATE, Decode, Ids, Job, Setting, Tick
 from engine.backends.device import keep_freed_memory, pick_device
+from engine.backends.draws import Draw
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.model.seq2seq import Seq2Seq
 from engine.replies.decoding.decoder import propose
-from engine.replies.decoding.sampling import Draw
 from training.data.pairs import Indexes, Pairs
 from training.loop.process_group import ProcessGroup
 from training.loop.replying import Replying

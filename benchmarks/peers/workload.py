@@ -12,10 +12,11 @@ import torch
 
 from benchmarks.peers import ours
 from benchmarks.peers.job import CHECKPOINT, PAIRS, REPLY_TOKENS, Ids, Job
-from engine.backends.base import TorchBackend
+from engine.backends.pytorch.backend import TorchBackend
 from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import load, publish
+from engine.checkpoints.checkpoint import load
 from engine.checkpoints.manifest import TOKENIZER, Provenance
+from engine.checkpoints.publishing import publish
 from engine.errors import BackchatError
 from engine.model.layers import pad
 from engine.model.seq2seq import Seq2Seq

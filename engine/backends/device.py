@@ -1,4 +1,4 @@
-"""Chooses the device, and the precision that is fast on it; and copes with its memory."""
+"""torch's device, the precision that is fast on it, and how to cope with its memory."""
 
 import ctypes
 import platform
@@ -7,22 +7,14 @@ from typing import TypeVar
 
 import torch
 
-from engine.errors import BackchatError
+from engine.backends.hardware import choose_device
 
 T = TypeVar("T")
 
 
 def pick_device(name: str) -> torch.device:
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if (name if name != "cuda" else "cuda:0") not in usable:
-        raise BackchatError(
-            f"There is no device {name!r} here; set BACKCHAT_DEVICE or --device to "
-            f"auto or {' or '.join(usable)}"
-        )
-    return torch.device(name)
+    return torch.device(choose_device(name))
 
 
 def training_dtype(device: torch.device) -> torch.dtype:

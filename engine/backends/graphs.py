@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engine.backends.base import TorchBackend
+from engine.backends.base import bucket
 from engine.backends.device import is_out_of_memory
+from engine.backends.pytorch.backend import TorchBackend
 from engine.model.layers import Layer
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import PAD
@@ -144,11 +145,6 @@ def _signature(value: Any) -> Hashable:
     return (value.shape, value.dtype) if isinstance(value, Tensor) else repr(value)
 
 
-def bucket(size: int) -> int:
-    """The next power of two."""
-    return 1 << (size - 1).bit_length()
-
-
 def _graphed(sentence_encoder: Layer, device: torch.device) -> Layer:
     """With graphs of its own, so that another thread may encode turns while one decodes."""
     graphs, lock = Graphs(device), threading.Lock()
@@ -165,6 +161,8 @@ def _graphed(sentence_encoder: Layer, device: torch.device) -> Layer:
 
 
 class GraphBackend(TorchBackend):
+    _tokens_a_pass = 16_384
+
     def __init__(self, model: Seq2Seq, dtype: torch.dtype = torch.float32) -> None:
         model = model.rebuilt().to(dtype)
         encoder = model.sentence_encoder

@@ -12,8 +12,8 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
-from engine.backends.base import TorchBackend
-from engine.checkpoints.checkpoint import round_rows
+from engine.backends.pytorch.backend import TorchBackend
+from engine.checkpoints.publishing import round_rows
 from engine.model.layers import EncoderLayer, Layer, LayerFactory, LayerState, Linear, Recurrent
 from engine.model.seq2seq import Seq2Seq
 
@@ -174,11 +174,3 @@ INT8_LAYERS = LayerFactory(
 class Int8Backend(TorchBackend):
     def __init__(self, model: Seq2Seq) -> None:
         super().__init__(model.rebuilt(INT8_LAYERS))
-
-    @cached_property
-    def _output(self) -> Layer:
-        model = self.model
-        return linear(model.output_weight, model.output_bias, model.core.output_bound)
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return self._output(hidden)

@@ -5,18 +5,21 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-import torch
-
-from engine.backends import int8
-from engine.backends.base import Backend, TorchBackend
-from engine.backends.graphs import GraphBackend
+from engine.backends.base import Backend
+from engine.backends.hardware import CPU, Device
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.model.config import Precision
-from engine.model.seq2seq import Seq2Seq
 
 
-def backend_for(model: Seq2Seq, precision: Precision = "auto") -> Backend:
+def backend_for(checkpoint: Checkpoint, precision: Precision = "auto") -> Backend:
+    import torch
+
+    from engine.backends import int8
+    from engine.backends.graphs import GraphBackend
+    from engine.backends.pytorch.backend import TorchBackend
+
+    model = checkpoint.model
     # A model from the PyTorch tutorial must go on saying exactly what it said there.
     exact = precision == "float32" or model.config.bridge == "listed"
     if model.device.type == "cuda":
@@ -34,18 +37,22 @@ class LoadedModel:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, precision: Precision = "auto") -> Self:
-        return cls(checkpoint, backend_for(checkpoint.model, precision), precision)
+        return cls(checkpoint, backend_for(checkpoint, precision), precision)
 
     @property
     def name(self) -> str:
         return self.checkpoint.name
 
+    @property
+    def device(self) -> Device:
+        return self.checkpoint.device
 
-def loaded_starter(device: torch.device, precision: Precision) -> LoadedModel:
+
+def loaded_starter(device: Device = CPU, precision: Precision = "auto") -> LoadedModel:
     """One copy for the process, since its encoder reads every message whichever model answers."""
-    return _starter(torch.empty(0, device=device).device, precision)  # `cuda` is `cuda:0`
+    return _starter(str(device), precision)
 
 
 @cache
-def _starter(device: torch.device, precision: Precision) -> LoadedModel:
+def _starter(device: Device, precision: Precision) -> LoadedModel:
     return LoadedModel.of(load(Catalog(Path()), STARTER, device), precision)

@@ -1,52 +1,81 @@
-"""Publishes checkpoints atomically, and loads them without unpickling."""
+"""Opens a checkpoint, without unpickling and without torch."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import safetensors.torch
-import torch
-from torch import Tensor
+import numpy as np
+import safetensors.numpy
 
 from engine.checkpoints.bank import Bank
 from engine.checkpoints.catalog import Catalog, damaged
-from engine.checkpoints.folder import write_atomically
-from engine.checkpoints.manifest import (
-    BANK,
-    FORMAT,
-    MANIFEST,
-    TOKENIZER,
-    WEIGHTS,
-    Manifest,
-    Provenance,
-)
-from engine.errors import CheckpointError
-from engine.model.sentence_encoder import SentenceEncoder
-from engine.model.seq2seq import Seq2Seq
+from engine.checkpoints.manifest import BANK, TOKENIZER, WEIGHTS, Manifest
+from engine.checkpoints.weights import Weights, in_float32, names_of
 from engine.text.config import TextConfig
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
 from engine.text.turns import TurnTokenizer
 from engine.text.vocabulary import VocabularyTokenizer
 
-_SCALE = ":scale"
+if TYPE_CHECKING:
+    from engine.model.sentence_encoder import SentenceEncoder
+    from engine.model.seq2seq import Seq2Seq
+
 MAX_BYTES, _TOKENIZER_BYTES = 2**30, 2**26
+MISFIT = "its weights or tokenizer do not fit its manifest"
+_PARSING_ERRORS = (RuntimeError, KeyError, ValueError, TypeError, safetensors.SafetensorError)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
     manifest: Manifest
-    model: Seq2Seq
+    catalog: Catalog
     tokenizer: Tokenizer
     bank: Bank | None = None
+    device: str = "cpu"
 
-    def sentences(self) -> tuple[SentenceEncoder, TurnTokenizer]:
-        """The sentence encoder and its tokenizer, for a checkpoint that is known to have them."""
-        encoder, tokenizer = self.model.sentence_encoder, self.tokenizer
-        if encoder is None or not isinstance(tokenizer, TurnTokenizer):
+    def read_weights(self) -> Weights:
+        """Read anew each time, since a back end keeps them in a form of its own."""
+        sha256 = self.manifest.weights_sha256
+        try:
+            weights = safetensors.numpy.load(
+                _read_verified(self.catalog, self.name, WEIGHTS, MAX_BYTES, sha256)
+            )
+        except _PARSING_ERRORS:
+            raise damaged(self.name, MISFIT) from None
+        if not all(w.dtype == np.int8 or np.isfinite(w).all() for w in weights.values()):
+            raise damaged(self.name, "some weights are not numbers")
+        return weights
+
+    @cached_property
+    def model(self) -> "Seq2Seq":
+        """The PyTorch model, in float32 on the device. Talking on a CPU never asks for it."""
+        import torch
+
+        from engine.model.seq2seq import Seq2Seq
+
+        weights = self.read_weights()
+        try:
+            state = {key: torch.from_numpy(in_float32(weights, key)) for key in names_of(weights)}
+            model = Seq2Seq.of(self.manifest.model, len(self.tokenizer), state)
+        except _PARSING_ERRORS:
+            raise damaged(self.name, MISFIT) from None
+        return model.to(self.device).eval().requires_grad_(False)
+
+    @property
+    def turn_tokenizer(self) -> TurnTokenizer:
+        """For a checkpoint that is known to have a sentence encoder."""
+        if not (self.manifest.model.sentence_encoder and isinstance(self.tokenizer, TurnTokenizer)):
             raise damaged(self.name, "it has no sentence encoder")
+        return self.tokenizer
+
+    def sentences(self) -> tuple["SentenceEncoder", TurnTokenizer]:
+        """The sentence encoder in PyTorch, for training, and its tokenizer."""
+        tokenizer, encoder = self.turn_tokenizer, self.model.sentence_encoder
+        assert encoder
         return encoder, tokenizer
 
     def source(self, turns: Sequence[str]) -> list[int]:
@@ -62,77 +91,6 @@ def parse_tokenizer(serialized: bytes, config: TextConfig) -> Tokenizer:
     return VocabularyTokenizer.parse(serialized, config)
 
 
-def storable(model: torch.nn.Module) -> dict[str, Tensor]:
-    """Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses."""
-    return {key: value.cpu().clone() for key, value in model.state_dict().items()}
-
-
-def round_rows(weight: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """A matrix as integers within ±`steps`, and each row's scale, [rows, 1]."""
-    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / steps
-    return (weight / scale).round().to(torch.int8), scale
-
-
-def quantize(weights: dict[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
-    """Each matrix under `prefix` as int8 with one scale a row: a quarter of the size."""
-    packed = dict(weights)
-    for name, weight in weights.items():
-        if weight.dim() == 2 and name.startswith(prefix):
-            packed[name], packed[name + _SCALE] = round_rows(weight, 127)
-    return packed
-
-
-def dequantize(packed: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name: weight * packed[name + _SCALE].expand_as(weight)
-        if weight.dtype == torch.int8
-        else weight
-        for name, weight in packed.items()
-        if not name.endswith(_SCALE)
-    }
-
-
-def _is_finite(model: Seq2Seq) -> bool:
-    return all(weight.isfinite().all() for weight in model.parameters())
-
-
-def publish(
-    catalog: Catalog,
-    name: str,
-    model: Seq2Seq,
-    tokenizer: Tokenizer,
-    provenance: Provenance,
-    int8: bool = False,
-    bank: Bank | None = None,
-) -> Manifest:
-    """Write a checkpoint so that it appears whole or not at all."""
-    catalog.check_can_publish(name)
-    if not _is_finite(model):
-        raise CheckpointError(f"Some of {name!r}'s weights are not numbers; train it again")
-    state = storable(model)
-    # A sentence encoder comes from the starter in int8 and is not trained on, so it loses nothing.
-    weights = safetensors.torch.save(quantize(state, "" if int8 else "sentence_encoder."))
-    files = {WEIGHTS: weights, TOKENIZER: tokenizer.serialized}
-    if bank:
-        files[BANK] = bank.serialize()
-    hashes = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
-    manifest = Manifest(
-        **{field: getattr(provenance, field) for field in Provenance.model_fields},
-        format=FORMAT,
-        created=datetime.now(UTC).replace(microsecond=0),
-        parameters=sum(weight.numel() for weight in model.parameters()),
-        weights_sha256=hashes[WEIGHTS],
-        tokenizer_sha256=hashes[TOKENIZER],
-        bank_sha256=hashes.get(BANK),
-    )
-    files[MANIFEST] = manifest.model_dump_json(indent=2).encode() + b"\n"
-    try:
-        write_atomically(catalog.folder(name), files)
-    except OSError as error:
-        raise catalog.unwritable(error) from None
-    return manifest
-
-
 def _read_verified(catalog: Catalog, name: str, file: str, limit: int, sha256: str) -> bytes:
     content = catalog.read(name, file, limit)
     if hashlib.sha256(content).hexdigest() != sha256:
@@ -140,21 +98,15 @@ def _read_verified(catalog: Catalog, name: str, file: str, limit: int, sha256: s
     return content
 
 
-def load(catalog: Catalog, name: str, device: torch.device) -> Checkpoint:
+def load(catalog: Catalog, name: str, device: object = "cpu") -> Checkpoint:
+    """`device` is a name or torch's own. The weights are read, and checked, when first needed."""
     manifest = catalog.manifest(name)
-    weights = _read_verified(catalog, name, WEIGHTS, MAX_BYTES, manifest.weights_sha256)
     pieces = _read_verified(catalog, name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
     try:
         bank = None
         if sha256 := manifest.bank_sha256:
             bank = Bank.parse(_read_verified(catalog, name, BANK, MAX_BYTES, sha256))
         tokenizer = parse_tokenizer(pieces, manifest.text)
-        model = Seq2Seq.of(
-            manifest.model, len(tokenizer), dequantize(safetensors.torch.load(weights))
-        )
-    except (RuntimeError, KeyError, ValueError, safetensors.SafetensorError):
-        raise damaged(name, "its weights or tokenizer do not fit its manifest") from None
-    if not _is_finite(model):
-        raise damaged(name, "some weights are not numbers")
-    model = model.to(device).eval().requires_grad_(False)
-    return Checkpoint(name, manifest, model, tokenizer, bank)
+    except _PARSING_ERRORS:
+        raise damaged(name, MISFIT) from None
+    return Checkpoint(name, manifest, catalog, tokenizer, bank, str(device))

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import MAX_BYTES, publish
+from engine.checkpoints.checkpoint import MAX_BYTES
 from engine.checkpoints.manifest import Provenance
+from engine.checkpoints.publishing import publish
 from engine.errors import CheckpointError
 from engine.model.config import AttentionKind, ModelConfig
 from engine.model.seq2seq import Seq2Seq

@@ -8,6 +8,8 @@ Cell = Literal["gru", "lstm"]
 AttentionKind = Literal["none", "dot", "general", "concat", "bahdanau"]
 Method = Literal["greedy", "beam", "sample", "rank"]
 Precision = Literal["auto", "float32"]
+RECENT_TURNS = 3
+"""How many of the latest turns make a context's vector."""
 CARE_LABELS = ("ordinary", "crisis", "grief", "distress", "bait", "foreign", "new_subject")
 """A sentence encoder's care head: one of the first six, and apart from those, yes or no."""
 

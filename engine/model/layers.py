@@ -159,6 +159,8 @@ class AttentionMemory(NamedTuple):
     layout: RowLayout | None = None
     no_context: Tensor | None = None
     """When given, the second half of the rows has no context, and reads this: [1, 1, H]."""
+    alignments: list[Tensor] | None = None
+    """When given, attention appends its weights to it."""
 
     def select(self, contexts: Tensor) -> "AttentionMemory":
         keys, values, bias = (
@@ -218,7 +220,10 @@ class Attention(nn.Module):
     def forward(self, query: Tensor, memory: AttentionMemory) -> Tensor:
         if memory.no_context is not None:
             query = query[: query.shape[0] // 2]
-        context = (self.weights(query, memory) @ memory.values).transpose(1, 2)
+        weights = self.weights(query, memory)
+        if memory.alignments is not None:
+            memory.alignments.append(weights)
+        context = (weights @ memory.values).transpose(1, 2)
         context = context.reshape(-1, *query.shape[1:])
         if memory.layout:
             context = context.index_select(0, memory.layout.slots)

@@ -14,13 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from engine.model.config import CARE_LABELS, SentenceEncoderConfig
+from engine.model.config import CARE_LABELS, RECENT_TURNS, SentenceEncoderConfig
 from engine.model.layers import TORCH_LAYERS, LayerFactory, pad
 from engine.text.tokenizer import EOS, PAD
 from engine.text.turns import TURN_TOKENS, Turn
 
-RECENT_TURNS = 3
-"""How many of the latest turns make a context's vector."""
 _EPSILON = 1e-12
 _ROWS = 16  # in one pass; more would not stay in a processor's cache
 

@@ -188,6 +188,13 @@ class Seq2Seq(nn.Module):
         """The decoder's output, [B, T, H], after each of `tokens`, [B, T]."""
         return self.core.decode(self._embed(tokens), state)
 
+    def alignment(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, DecoderState]:
+        """The last attention layer's weights after each of `tokens`, over all heads: [B, T, S]."""
+        found: list[Tensor] = []
+        memories = *state.memories[:-1], state.memories[-1]._replace(alignments=found)
+        _, after = self.decode(tokens, state._replace(memories=memories))
+        return torch.cat(found, 2).mean(1), state._replace(layers=after.layers)
+
     def read(self, state: DecoderState, target: Tensor) -> Tensor:
         """What predicts each token of `target`, [B, T, H], in one pass."""
         return self.decode(shifted(target), state)[0]

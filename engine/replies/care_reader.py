@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
-import torch
+import numpy as np
 from cachetools import TTLCache
-from torch import Tensor
 
+from engine.backends.base import Floats
+from engine.backends.hardware import Device
 from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.model.config import DecodeOptions, Precision
 from engine.replies.care import (
@@ -41,10 +42,10 @@ _MOURNING = re.compile(
 _CLAUSE = re.compile(r"[^.!?\n,;。！？，；]+[.!?\n,;。！？，；]*")
 
 
-def _reading(text: str, chances: Tensor) -> Reading:
+def _reading(text: str, chances: Floats) -> Reading:
     """`chances` has a row for the whole turn, and then one for each of its parts."""
     whole = Reading(*chances[0].tolist())
-    found = Reading(*chances.amax(0).tolist())._replace(
+    found = Reading(*chances.max(0).tolist())._replace(
         foreign=whole.foreign if language_of(text) == "en" else 0, new_subject=whole.new_subject
     )
     if in_other_script(text):  # which the encoder cannot read, but for any words that it knows
@@ -58,8 +59,7 @@ class CareReader:
     """Safe to share between threads. It keeps recent readings by their text's hash."""
 
     def __init__(self, starter: LoadedModel) -> None:
-        self._backend, (encoder, self._tokenizer) = starter.backend, starter.checkpoint.sentences()
-        self._head = encoder.care_head
+        self._backend, self._tokenizer = starter.backend, starter.checkpoint.turn_tokenizer
         self._kept: TTLCache[int, Reading] = TTLCache(20_000, 3600)
         self._lock = threading.Lock()
         self._multilingual: set[str] = set()
@@ -79,13 +79,14 @@ class CareReader:
             for start in range(0, max(1, len(ids) - _OVERLAP), _LONGEST_PART - _OVERLAP):
                 yield (BOS, *ids[start : start + _LONGEST_PART], EOS)
 
-    @torch.no_grad()
     def _read(self, texts: Sequence[str]) -> list[Reading]:
         parts = [list(dict.fromkeys(self._parts(text))) for text in texts]
         means = self._backend.turn_means([part for of_text in parts for part in of_text])
-        logits = self._head(means.to(self._head.weight.device)).cpu()
-        chances = torch.cat([logits[:, :-1].softmax(1)[:, 1:], logits[:, -1:].sigmoid()], 1)
-        return list(map(_reading, texts, torch.split(chances, list(map(len, parts)))))
+        logits = self._backend.head("care_head", means)
+        odds = np.exp(logits[:, :-1] - logits[:, :-1].max(1, keepdims=True))
+        new_subject = 0.5 + 0.5 * np.tanh(logits[:, -1:] / 2)
+        chances = np.concatenate([odds[:, 1:] / odds.sum(1, keepdims=True), new_subject], 1)
+        return list(map(_reading, texts, np.split(chances, np.cumsum([*map(len, parts)]))))
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
         texts = [
@@ -145,5 +146,5 @@ def _completed(texts: Sequence[str]) -> str:
 
 
 @cache
-def care_reader(device: torch.device, precision: Precision) -> CareReader:
+def care_reader(device: Device, precision: Precision) -> CareReader:
     return CareReader(loaded_starter(device, precision))

@@ -10,11 +10,10 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.bank import Bank, Floats, Kind
-from engine.model.sentence_encoder import RECENT_TURNS
+from engine.model.config import RECENT_TURNS
 from engine.replies.decoding.decoder import Task, best_first
 from engine.replies.search import Search, search_section
 from engine.text.language import Language, language_of, last_language, words
@@ -42,29 +41,26 @@ class Graded(NamedTuple):
         return self.sensible + SPECIFIC_WEIGHT * self.specific
 
 
-@torch.no_grad()
 def context_vectors(model: LoadedModel, contexts: Sequence[Sequence[str]]) -> Floats:
     """[contexts, 2, D]: each whole, and its last turn alone."""
-    encoder, tokenizer = model.checkpoint.sentences()
+    tokenizer = model.checkpoint.turn_tokenizer
     recent = [turns[: -RECENT_TURNS - 1 : -1] for turns in contexts]
     found = model.backend.turn_means([tokenizer.encode_turn(t) for turns in recent for t in turns])
-    means = found.new_zeros(len(recent), 2, RECENT_TURNS, found.shape[1])
-    present = torch.arange(RECENT_TURNS) < torch.tensor(list(map(len, recent)))[:, None]
+    means = np.zeros((len(recent), 2, RECENT_TURNS, found.shape[1]), np.float32)
+    present = np.arange(RECENT_TURNS) < np.array(list(map(len, recent)))[:, None]
     means[:, 0][present] = found
     means[:, 1, 0] = means[:, 0, 0]
-    vectors = encoder.context_head(means.flatten(0, 1).to(model.backend.device))
-    both: Floats = vectors.unflatten(0, (-1, 2)).cpu().numpy()
-    return both
+    vectors = model.backend.head("context_head", means.reshape(-1, *means.shape[2:]))
+    return vectors.reshape(len(recent), 2, -1)
 
 
-@torch.no_grad()
 def reply_vectors(model: LoadedModel, replies: Sequence[str]) -> tuple[Floats, Floats]:
     """Their vectors, and the decoder's log p(reply) with no context."""
-    encoder, tokenizer = model.checkpoint.sentences()
+    tokenizer = model.checkpoint.turn_tokenizer
     means = model.backend.turn_means([tokenizer.encode_turn(reply) for reply in replies])
-    vectors = encoder.reply_head(means[:, None].to(model.backend.device))
+    vectors = model.backend.head("reply_head", means[:, None])
     (log_p,) = model.backend.token_log_p([NO_CONTEXT], [_token_ids(model, replies)])
-    return vectors.cpu().numpy(), np.array([tokens.sum() for tokens in log_p], np.float32)
+    return vectors, np.array([tokens.sum() for tokens in log_p], np.float32)
 
 
 def _token_ids(model: LoadedModel, replies: Sequence[str]) -> list[list[int]]:

@@ -75,7 +75,7 @@ class Responder:
 
     def respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         if self._cares:
-            reader = care_reader(model.backend.device, model.precision)
+            reader = care_reader(model.device, model.precision)
             helplines = self._book.helplines() if self._book else ()
             found = reader.concerns([r.own_turns or r.turns for r in requests], model, helplines)
             answers = [self._set_answer(r, c) for r, c in zip(requests, found, strict=True)]

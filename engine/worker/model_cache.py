@@ -6,7 +6,7 @@ import time
 
 from cachetools import LRUCache
 
-from engine.backends.device import keep_freed_memory, pick_device
+from engine.backends.hardware import choose_device
 from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
@@ -31,10 +31,10 @@ def _reference(loaded: LoadedModel) -> ModelRef:
 class ModelCache:
     def __init__(self, settings: Settings, device: str | None = None, serves: bool = False) -> None:
         """If it `serves`, CUDA graphs are captured at loading, unless a request is waiting."""
-        self.catalog, self.device = Catalog(settings.models), pick_device(device or settings.device)
-        self.batch_size = settings.batch_size_on(self.device.type)
+        self.catalog = Catalog(settings.models)
+        self.device = choose_device(device or settings.device)
+        self.batch_size = settings.batch_size_on(self.device.partition(":")[0])
         self._settings, self._serves = settings, serves
-        keep_freed_memory()
         self._loaded: LRUCache[ModelRef, LoadedModel] = LRUCache(_MOST_LOADED)
         self._failed: dict[ModelRef, float] = {}
         self._loading = asyncio.Lock()
@@ -48,7 +48,7 @@ class ModelCache:
         try:
             loaded = self.load(name)
             bare_replies(loaded, [Request(["Hello!"]), Request(["你好！"])])
-            care_reader(loaded.backend.device, loaded.precision).read(["Hello!"])
+            care_reader(loaded.device, loaded.precision).read(["Hello!"])
             if self._serves and not request_waits:
                 capture_graphs(loaded, self._settings.options, self.batch_size)
         except CheckpointError:

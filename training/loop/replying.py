@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.backends.base import TorchBackend
 from engine.backends.device import training_dtype
+from engine.backends.draws import Draw
+from engine.backends.pytorch.backend import TorchBackend
+from engine.backends.pytorch.sampling import sample
 from engine.model.sentence_encoder import TurnStates
 from engine.model.seq2seq import Seq2Seq
-from engine.replies.decoding.sampling import Draw, sample
 from engine.text.tokenizer import PAD, Tokenizer
 from training.data.pairs import Indexes, Pairs
 from training.loop.objective import Objective, Samples, summed_loss

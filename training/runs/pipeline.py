@@ -10,8 +10,9 @@ from typing import Any
 
 from engine.backends.device import is_out_of_memory
 from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import parse_tokenizer, publish
+from engine.checkpoints.checkpoint import parse_tokenizer
 from engine.checkpoints.manifest import Manifest
+from engine.checkpoints.publishing import publish
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.settings import Settings

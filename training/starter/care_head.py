@@ -7,6 +7,7 @@ head takes a full stop for a sign that all is well.
 import random
 import re
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,7 +44,7 @@ def care_features(model: LoadedModel, talk: Talk) -> tuple[Tensor, Tensor]:
         rows += [(careless(text), *targets), (formal(text, rng), *targets)]
     turns = [tokenizer.encode_turn(str(row[0])) for row in rows]
     means = [model.backend.turn_means(turns[n : n + _CHUNK]) for n in range(0, len(turns), _CHUNK)]
-    return torch.cat(means), torch.tensor([row[1:] for row in rows])
+    return torch.from_numpy(np.concatenate(means)), torch.tensor([row[1:] for row in rows])
 
 
 def refit_care_head(model: LoadedModel, means: Tensor, targets: Tensor) -> None:

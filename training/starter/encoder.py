@@ -9,9 +9,9 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from engine.checkpoints.checkpoint import storable
 from engine.checkpoints.folder import write_durably
 from engine.checkpoints.manifest import Provenance
+from engine.checkpoints.publishing import storable
 from engine.errors import BackchatError
 from engine.model.config import ModelConfig
 from engine.model.sentence_encoder import SentenceEncoder

@@ -15,8 +15,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from engine.model.config import RECENT_TURNS
 from engine.model.layers import pad
-from engine.model.sentence_encoder import RECENT_TURNS, SentenceEncoder, encode_turns
+from engine.model.sentence_encoder import SentenceEncoder, encode_turns
 from engine.text.language import Language
 from engine.text.tokenizer import PAD
 from engine.text.turns import TurnTokenizer

@@ -8,7 +8,8 @@ import torch
 
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import load, publish
+from engine.checkpoints.checkpoint import load
+from engine.checkpoints.publishing import publish
 from engine.replies.choosing import Chooser
 from engine.settings import Settings
 from training.loop.process_group import ProcessGroup

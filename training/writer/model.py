@@ -12,13 +12,14 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from engine.backends.draws import Draw, sampling_table
+from engine.backends.pytorch.sampling import choose, top
 from engine.checkpoints.catalog import Catalog, check_name
-from engine.checkpoints.checkpoint import storable
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import MANIFEST, WEIGHTS
+from engine.checkpoints.publishing import storable
 from engine.errors import BackchatError
 from engine.model.layers import Recurrent
-from engine.replies.decoding.sampling import Draw, choose, sampling_table, top
 from engine.text.split import join_words, split_words
 
 CONTEXT = 20

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise, product
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from engine.backends.graphs import bucket
+from engine.backends.base import SHORTEST_SOURCE, bucket
+from engine.backends.draws import Candidate, Draw
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.model.config import DecodeOptions, Method
-from engine.replies.decoding.beam import beam_search
-from engine.replies.decoding.sampling import SHORTEST_SOURCE, Candidate, Draw, sample
 from engine.text.dullness import is_dull
 from engine.text.language import Language, language_of, last_language
 from engine.text.tokenizer import Tokenizer
@@ -39,14 +39,14 @@ def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
 
 
 @lru_cache(16)
-def _other_language(tokenizer: Tokenizer, language: Language | None) -> torch.Tensor:
+def _other_language(tokenizer: Tokenizer, language: Language | None) -> NDArray[np.bool_]:
     found = (language_of(tokenizer.decode([token])) for token in range(len(tokenizer)))
-    return torch.tensor([bool(language) and each not in (language, None) for each in found])
+    return np.array([bool(language) and each not in (language, None) for each in found])
 
 
 def _draw(task: Task, method: Method, checkpoint: Checkpoint) -> Draw:
     draw, options = Draw(), task.options
-    if checkpoint.model.sentence_encoder:
+    if checkpoint.manifest.model.sentence_encoder:
         # It reads both languages alike, so the decoder has to be started in the right one.
         draw = Draw(banned_first=_other_language(checkpoint.tokenizer, last_language(task.turns)))
     if method in ("greedy", "beam"):
@@ -67,8 +67,8 @@ def propose(
     def work(part: Sequence[tuple[Sequence[int], Draw]]) -> list[list[Candidate]]:
         sources, draws = zip(*part, strict=True)
         if method == "beam":
-            return beam_search(backend, sources, [draw.count for draw in draws], length, draws)
-        return sample(backend, sources, draws, length, ranked)
+            return backend.beam_search(sources, draws, length)
+        return backend.sample(sources, draws, length, ranked)
 
     return backend.in_parts(work, requests, max(draw.count for _, draw in requests) * (1 + ranked))
 
@@ -150,6 +150,8 @@ def capture_graphs(model: LoadedModel, options: DecodeOptions, batch_size: int) 
     """Decode each shape of batch once. A graph that this misses is captured on first use."""
     if not model.backend.fixed_shapes:
         return
+    from torch import OutOfMemoryError
+
     checkpoint = model.checkpoint
     method, words = method_for(options, checkpoint), checkpoint.source(["What did you do? 你呢？"])
     method = "beam" if method == "rank" and checkpoint.bank else method
@@ -158,5 +160,5 @@ def capture_graphs(model: LoadedModel, options: DecodeOptions, batch_size: int) 
     lengths = {max(SHORTEST_SOURCE, bucket(n + 1)) for n in range(text.context_tokens)}
     # The largest first, so that the others fit in its scratch memory.
     for size, length in sorted(product({bucket(n + 1) for n in range(batch_size)}, lengths))[::-1]:
-        with suppress(torch.OutOfMemoryError):  # a worker would halve such a batch
+        with suppress(OutOfMemoryError):  # a worker would halve such a batch
             propose(model, method, [((words * length)[-length:], draw)] * size)

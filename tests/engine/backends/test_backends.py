@@ -10,13 +10,14 @@ import pytest
 import torch
 
 from engine.backends import int8
-from engine.backends.base import TorchBackend
+from engine.backends.draws import Draw
 from engine.backends.graphs import GraphBackend
 from engine.backends.loaded import LoadedModel
+from engine.backends.pytorch.backend import TorchBackend
+from engine.backends.pytorch.sampling import sample
 from engine.model import seq2seq
 from engine.model.layers import pad
 from engine.replies.decoding.decoder import propose
-from engine.replies.decoding.sampling import Draw, sample
 from engine.text.tokenizer import BOS, EOS
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, SENTENCES, rows, tokens, untrained
 
@@ -87,7 +88,9 @@ def test_turn_means_and_decoding_share_one_pass_over_each_turn(dtype, device, er
     model, turns = untrained(SENTENCES), [(BOS, 4, 5, EOS), (BOS, 6, EOS), (BOS, 4, 5, EOS)]
     expected = torch.cat([model.sentence_encoder(pad([turn])).mean(1) for turn in turns])
     backend, passes = backend_in(dtype, model.to(device)), []
-    torch.testing.assert_close(backend.turn_means(turns), expected, atol=error, rtol=0)
+    torch.testing.assert_close(
+        torch.tensor(backend.turn_means(turns)), expected, atol=error, rtol=0
+    )
     backend.model.sentence_encoder.position.register_forward_hook(lambda *_: passes.append(1))
     sample(backend, [turns[0] + turns[1]], [Draw()], 3)
     backend.token_log_p([turns[1]], [[(5, EOS)]])

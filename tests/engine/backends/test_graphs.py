@@ -9,15 +9,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from engine.backends.base import TorchBackend
+from engine.backends.draws import Draw
 from engine.backends.graphs import GraphBackend
 from engine.backends.loaded import LoadedModel
+from engine.backends.pytorch import sampling
+from engine.backends.pytorch.backend import TorchBackend
+from engine.backends.pytorch.beam import beam_search
+from engine.backends.pytorch.sampling import sample
 from engine.checkpoints.checkpoint import load
 from engine.model.config import DecodeOptions
-from engine.replies.decoding import sampling
-from engine.replies.decoding.beam import beam_search
 from engine.replies.decoding.decoder import Task, capture_graphs, decode
-from engine.replies.decoding.sampling import Draw, sample
 from tests.support import toy
 from tests.support.architectures import CONFIGS, NO_GPU, name_of, rows, tokens, untrained
 from tests.support.replay import TapeRecorder, replay_on_cpu

@@ -15,8 +15,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from engine.backends.loaded import LoadedModel
-from engine.checkpoints.checkpoint import load, quantize
+from engine.checkpoints.checkpoint import load
 from engine.checkpoints.manifest import MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from engine.checkpoints.publishing import quantize
 from engine.errors import CheckpointError
 from engine.model.config import ModelConfig
 from engine.replies.responder import Request, bare_replies
@@ -66,10 +67,10 @@ def outcome(catalog, file, content):
         (folder / MANIFEST).write_text(json.dumps(fields))
     with capped():
         try:
-            checkpoint = load(catalog, "odd", torch.device("cpu"))
+            model = LoadedModel.of(load(catalog, "odd"))
         except CheckpointError as error:
             return str(error)
-        return bare_replies(LoadedModel.of(checkpoint), [Request(["Say red"], seed=0)])
+        return bare_replies(model, [Request(["Say red"], seed=0)])
 
 
 def assert_clear(result):
@@ -130,8 +131,8 @@ def test_a_vast_or_endless_file_is_refused_unread(catalog, file):
     path = catalog.folder("sailor") / file
     os.truncate(path, 2**31)
     with capped(), pytest.raises(CheckpointError, match="over the limit"):
-        load(catalog, "sailor", torch.device("cpu"))
+        LoadedModel.of(load(catalog, "sailor"))
     path.unlink()
     os.mkfifo(path)
     with pytest.raises(CheckpointError, match="unreadable"):
-        load(catalog, "sailor", torch.device("cpu"))
+        LoadedModel.of(load(catalog, "sailor"))

@@ -4,7 +4,9 @@ import os
 import pytest
 import torch
 
-from engine.checkpoints.checkpoint import load, publish
+from engine.backends.loaded import LoadedModel
+from engine.checkpoints.checkpoint import load
+from engine.checkpoints.publishing import publish
 from engine.errors import CheckpointError
 from engine.model.layers import pad
 
@@ -76,7 +78,7 @@ def test_a_damaged_file_is_named(catalog, file, harm):
     if harm != "missing":
         path.write_bytes(content[:-20] if harm == "cut" else b"")
     with pytest.raises(CheckpointError, match=f"'sailor' is damaged .*{file}"):
-        load(catalog, "sailor", CPU)
+        LoadedModel.of(load(catalog, "sailor"))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_a_damaged_file_is_named(catalog, file, harm):
 def test_a_manifest_that_does_not_fit_is_refused(catalog, change, message):
     edit_manifest(catalog.folder("sailor"), change)
     with pytest.raises(CheckpointError, match=message):
-        load(catalog, "sailor", CPU)
+        LoadedModel.of(load(catalog, "sailor"))
 
 
 def test_the_starter_fits_in_the_package(catalog, starter):

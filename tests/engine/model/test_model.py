@@ -5,10 +5,11 @@ from itertools import chain
 import pytest
 import torch
 
-from engine.backends.base import TorchBackend
+from engine.backends.draws import Draw
+from engine.backends.pytorch.backend import TorchBackend
+from engine.backends.pytorch.beam import beam_search
+from engine.backends.pytorch.sampling import sample
 from engine.model.layers import pad
-from engine.replies.decoding.beam import beam_search
-from engine.replies.decoding.sampling import Draw, sample
 from engine.text.tokenizer import BOS, EOS, NO_CONTEXT
 from tests.support.architectures import EVERY_CONFIG, NO_GPU, rows, tokens, untrained
 

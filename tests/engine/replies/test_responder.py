@@ -1,10 +1,11 @@
-import copy
-from dataclasses import replace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from engine.backends.loaded import LoadedModel
+from engine.checkpoints.catalog import Catalog
+from engine.checkpoints.checkpoint import load
+from engine.checkpoints.publishing import publish
 from engine.model.config import DecodeOptions
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.guards import FALLBACKS, is_broken
@@ -58,14 +59,14 @@ def test_a_very_long_chat_gets_a_reply_from_the_model(starter):
     assert RESPONDER.respond(starter, [Request(turns, seed=0)])[0].source in ("bank", "model")
 
 
-def test_a_model_stuck_on_one_token_is_bounded_and_gives_way_to_a_fallback(starter):
-    changed = replace(starter.checkpoint, model=copy.deepcopy(starter.checkpoint.model), bank=None)
-    (token,) = starter.checkpoint.tokenizer.encode(" the")
-    changed.model.output_bias[token] = 100
-    stuck = starter.of(changed)
-    assert bare_replies(stuck, [Request(["Hi"])]) == [
-        " the" * starter.checkpoint.manifest.text.reply_tokens
-    ]
+def test_a_model_stuck_on_one_token_is_bounded_and_gives_way_to_a_fallback(home):
+    catalog = Catalog(home / "models")
+    starter = load(catalog, "starter")
+    (token,) = starter.tokenizer.encode(" the")
+    starter.model.output_bias[token] = 100
+    publish(catalog, "stuck", starter.model, starter.tokenizer, starter.manifest)
+    stuck = LoadedModel.of(load(catalog, "stuck"))
+    assert bare_replies(stuck, [Request(["Hi"])]) == [" the" * starter.manifest.text.reply_tokens]
     english, chinese = RESPONDER.respond(stuck, [Request(["Hi"]), Request(["你好"])])
     assert english.text in FALLBACKS["en"]
     assert chinese.text in FALLBACKS["zh"]

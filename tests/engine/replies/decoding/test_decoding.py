@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 import torch
 
+from engine.backends.draws import Candidate, Draw, sampling_table
+from engine.backends.pytorch.sampling import choose, top
 from engine.model.config import DecodeOptions
 from engine.replies.decoding.decoder import (
     Task,
@@ -13,7 +15,6 @@ from engine.replies.decoding.decoder import (
     method_for,
     rank_score,
 )
-from engine.replies.decoding.sampling import Candidate, Draw, choose, sampling_table, top
 from engine.text.tokenizer import EOS
 
 METHODS = ["greedy", "beam", "sample", "rank"]

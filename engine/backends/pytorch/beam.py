@@ -5,21 +5,23 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from engine.backends.base import Backend, Rows
+from engine.backends.base import Rows
+from engine.backends.draws import Candidate, Draw
+from engine.backends.pytorch.sampling import banned_first, padded, top
+from engine.backends.pytorch.steps import Steps
 from engine.model.layers import DecoderState
-from engine.replies.decoding.sampling import Candidate, Draw, banned_first, padded, top
 from engine.text.tokenizer import BOS, EOS
 
 Extension = tuple[float, int, int]
 """A total log-probability, the hypothesis's place in its beam, and a token."""
 
 
-def _encode(backend: Backend, source: Tensor, states: Tensor | None) -> DecoderState:
-    return backend.encode(source, states)
+def _encode(backend: Steps, source: Tensor, states: Tensor | None) -> DecoderState:
+    return backend.model.encode(source, states)
 
 
 def _extend(
-    backend: Backend,
+    backend: Steps,
     state: DecoderState,
     parents: Tensor,
     token: Tensor,
@@ -47,7 +49,7 @@ def _extensions(
 
 @torch.inference_mode()
 def beam_search(
-    backend: Backend, sources: Rows, widths: Sequence[int], length: int, draws: Sequence[Draw] = ()
+    backend: Steps, sources: Rows, widths: Sequence[int], length: int, draws: Sequence[Draw] = ()
 ) -> list[list[Candidate]]:
     """Each source's hypotheses. Its search ends once it has as many finished ones as its width."""
     device, source, rows_each = backend.device, padded(sources, backend.fixed_shapes), max(widths)

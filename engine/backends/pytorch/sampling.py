@@ -5,7 +5,6 @@ copy with no context, which is fed the same tokens: that gives its prior with no
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,49 +13,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from engine.backends.base import Backend, Rows
-from engine.backends.graphs import bucket
+from engine.backends.base import SHORTEST_SOURCE, Rows, bucket
+from engine.backends.draws import Candidate, Draw, candidates_of, first_bans, sampling_table
+from engine.backends.pytorch.steps import Steps
 from engine.model.layers import DecoderState, pad, row_layout
 from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 
-SHORTEST_SOURCE = 16  # with fixed shapes
 _GROUP = 16
 _GPU_STEPS = 12  # between two checks for finished rows, each of which waits for the GPU
 _GPU_FEWEST_ROWS = 256  # fewer take a GPU just as long
 
 
-@dataclass(frozen=True)
-class Draw:
-    """How to draw one context's candidates. The defaults are greedy decoding."""
-
-    count: int = 1
-    temperature: float = 1.0
-    top_k: int = 1
-    top_p: float = 1.0
-    seed: int | None = None
-    banned_first: Tensor | None = None
-    """[V]: the tokens that may not start a reply."""
-
-
-def sampling_table(
-    draws: Sequence[Draw], rows_each: int, length: int, steps: int
-) -> NDArray[np.float32]:
-    """Temperature, top-k, top-p and a random number for each step: [rows, steps, 4]."""
-    table = np.zeros((len(draws), rows_each, steps, 4), np.float32)
-    for rows, draw in zip(table, draws, strict=True):
-        rows[..., :3] = draw.temperature, draw.top_k, draw.top_p
-        noise = np.random.default_rng(draw.seed).random((draw.count, length), np.float32)
-        rows[: draw.count, :length, 3] = noise
-    return table.reshape(-1, steps, 4)
-
-
 def banned_first(draws: Sequence[Draw], contexts: int, device: torch.device) -> Tensor | None:
-    """[contexts, V], if any draw bans a first token."""
-    bans = {row: d.banned_first for row, d in enumerate(draws) if d.banned_first is not None}
-    if not bans:
-        return None
-    none = torch.zeros_like(next(iter(bans.values())))
-    return torch.stack([bans.get(row, none) for row in range(contexts)]).to(device)
+    bans = first_bans(draws, contexts)
+    return None if bans is None else torch.from_numpy(bans).to(device)
 
 
 def likeliest(scores: Tensor) -> Tensor:
@@ -100,17 +70,6 @@ def padded(sources: Rows, fixed_shapes: bool) -> Tensor:
     return functional.pad(batch, (0, max(SHORTEST_SOURCE, bucket(length)) - length), value=PAD)
 
 
-class Candidate(NamedTuple):
-    tokens: tuple[int, ...]
-    """Ending in EOS, unless the reply was cut off at the length limit."""
-    log_p: float = 0.0
-    log_prior: float = 0.0
-
-    @property
-    def finished(self) -> bool:
-        return self.tokens[-1] == EOS
-
-
 class _BatchPlan(NamedTuple):
     rows_each: int  # for each context
     widest: int  # the largest top-k
@@ -125,7 +84,7 @@ class _Written(NamedTuple):
 
 
 def _write(
-    backend: Backend,
+    backend: Steps,
     plan: _BatchPlan,
     state: DecoderState,
     token: Tensor,
@@ -158,14 +117,14 @@ def _write(
 
 
 def _begin(
-    backend: Backend,
+    backend: Steps,
     plan: _BatchPlan,
     inputs: tuple[Tensor, Tensor | None],
     prior: DecoderState | None,
     table: Tensor | None,
     banned: Tensor | None,
 ) -> _Written:
-    state = backend.encode(*inputs)
+    state = backend.model.encode(*inputs)
     if prior is not None:
         state = state.with_prior_rows(prior)
     start = torch.full_like(inputs[0][:, :1], BOS)
@@ -211,19 +170,9 @@ class _ActiveRows:
         return state.with_rows(rows, layout), token.index_select(0, rows[:size])
 
 
-def _candidates(tokens: NDArray[np.int64], log_p: NDArray[np.float32]) -> list[Candidate]:
-    ends = tokens == EOS
-    within = ends.cumsum(1) - ends == 0
-    totals = np.where(within, log_p, 0).sum(2, np.float64).tolist()
-    replies = (
-        tuple(row[:n]) for row, n in zip(tokens.tolist(), within.sum(1).tolist(), strict=True)
-    )
-    return list(map(Candidate, replies, *totals))
-
-
 @torch.inference_mode()
 def sample(
-    backend: Backend, sources: Rows, draws: Sequence[Draw], length: int, scored: bool = False
+    backend: Steps, sources: Rows, draws: Sequence[Draw], length: int, scored: bool = False
 ) -> list[list[Candidate]]:
     """Each source's candidates, of at most `length` tokens; if `scored`, with log-probabilities."""
     device, fixed_shapes = backend.device, backend.fixed_shapes
@@ -252,7 +201,7 @@ def sample(
             break
         state, token = rows.shrink(written.state, written.tokens[:, -1:])
         written = backend.run(_write, backend, plan, state, token, part(slice(done, done + steps)))
-    found = _candidates(tokens[:, :length], log_p[..., :length])
+    found = candidates_of(tokens[:, :length], log_p[..., :length])
     return [
         found[i * plan.rows_each : i * plan.rows_each + count] for i, count in enumerate(counts)
     ]

@@ -1,0 +1,74 @@
+"""Chooses the device. torch is imported only where it may find a GPU."""
+
+import ctypes
+import logging
+import sys
+import warnings
+from functools import cache
+from importlib.util import find_spec
+
+from engine.errors import BackchatError
+
+Device = str
+"""`cpu` or `cuda:N`."""
+CPU: Device = "cpu"
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+log = logging.getLogger(__name__)
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return False
+    return True
+
+
+@cache
+def gpu_problem(index: int = 0) -> str | None:
+    """Why that GPU cannot be used, or None once it has computed something.
+
+    A card may be visible and yet too old for this build of torch, or have too old a driver.
+    """
+    if not find_spec("torch"):
+        return 'torch is not installed; in the checkout, run: pip install ".[train]"'
+    import torch
+
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        return "this is torch's build for the CPU; install its CUDA build"
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            ones = torch.ones(2, 2, device=f"cuda:{index}")
+            (ones @ ones).sum().item()
+        except RuntimeError as error:
+            # torch gives the plainer reason, such as the card's age, in a warning.
+            reason = str(caught[0].message) if caught else str(error).partition("\n")[0]
+            return " ".join(reason.split())[:400]
+    return None
+
+
+def why_not_the_gpu() -> str | None:
+    """Why `auto` means the CPU although this machine has NVIDIA's driver; otherwise None."""
+    return gpu_problem() if _has_driver() else None
+
+
+@cache
+def _automatic() -> Device:
+    if problem := why_not_the_gpu():
+        log.warning("Using the CPU, because the GPU cannot be used: %s", problem)
+    return "cuda:0" if _has_driver() and not problem else CPU
+
+
+def choose_device(name: str) -> Device:
+    """From `auto`, `cpu`, `cuda` or `cuda:N`."""
+    if name in ("auto", CPU):
+        return _automatic() if name == "auto" else CPU
+    kind, _, index = (name if name != "cuda" else "cuda:0").partition(":")
+    known = kind == "cuda" and index.isdecimal() and int(index) < 128
+    if problem := gpu_problem(int(index)) if known else "a GPU is named cuda or cuda:N":
+        raise BackchatError(
+            f"There is no device {name!r} here ({problem}); "
+            "set BACKCHAT_DEVICE or --device to auto or cpu"
+        )
+    return f"cuda:{int(index)}"

@@ -1,0 +1,1 @@
+"""PyTorch as a back end: the reference, and what a GPU runs."""
