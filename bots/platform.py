@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from bots.clock import PlatformClock
 from engine.lifecycle import PartState
 from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
@@ -44,6 +45,8 @@ class Incoming:
     """The author's roles and the chat's server, as the allow and block lists name them."""
     manager: bool = False
     """The event itself shows that the author is one of the group's admins."""
+    at: float | None = None
+    """When it was written, by this host's clock, if that may be some time ago."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ class Platform(ABC):
     """Once connected: if the bot may not read all of a group, the key of the advice to show."""
 
     def __init__(self) -> None:
-        self.health = Health()
+        self.health, self.clock = Health(), PlatformClock()
 
     @abstractmethod
     def connect(self) -> AbstractAsyncContextManager[str]:
@@ -167,6 +170,14 @@ class Platform(ABC):
     def gap(self, chat: ChatKey) -> float:
         """Seconds to leave between two sends under this chat's `limit_key`."""
         return 0.0
+
+    def sends_per_minute(self, chat: ChatKey) -> float:
+        """How many replies a room can take in the long run, which is its default rate limit."""
+        return 90
+
+    async def can_hold(self, incoming: Incoming) -> bool:
+        """Whether it can stay with the platform for now, and hold up no other chat or command."""
+        return False
 
     async def manages(self, incoming: Incoming) -> bool:
         """Whether the author is one of the group's own admins."""

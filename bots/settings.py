@@ -63,7 +63,7 @@ class BotSettings(Settings):
     allow: Ids = frozenset()
     block: Ids = frozenset()
     user_rate: int = Field(default=30, ge=0)
-    chat_rate: int = Field(default=90, ge=0)
+    chat_rate: int | None = Field(default=None, ge=0)
     trigger: Annotated[Trigger, BeforeValidator(lower_case)] = "mention"
     interject_chance: float = Field(default=0.05, ge=0, le=1)
     memory: Annotated[MemoryScope, BeforeValidator(lower_case)] = "shared"

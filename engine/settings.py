@@ -60,7 +60,7 @@ class Settings(BaseSettings, DecodeOptions):
     history_exchanges: int = Field(default=20, ge=1, le=1000)
     history_days: float = Field(default=7, gt=0, le=3650)
     batch_size: int = Field(default=32, ge=1, le=1024)
-    chat_queue: int = Field(default=20, ge=1, le=1000)
+    chat_queue: int = Field(default=100, ge=1, le=1000)
     bot_queue: int = Field(default=10_000, ge=1)
     deadline_seconds: float = Field(default=3600, gt=0)
     takeover_seconds: float = Field(default=15, ge=1, le=3600)

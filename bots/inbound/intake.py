@@ -1,18 +1,16 @@
-"""Decides which incoming events are for the bot and what each asks, and stores them.
-
-The rate limits live in memory, since one process at a time receives for a bot.
-"""
+"""Decides which incoming events are for the bot and what each asks, and stores them."""
 
 import random
 import re
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from cachetools import LRUCache
 
 from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
+from bots.inbound.limits import REMEMBERED, NoticeThrottle, RateLimiter, rates_for
+from bots.inbound.queueing import REGROUP_SECONDS, Arrival, Queueing
 from bots.locales import say
 from bots.platform import Event, Incoming, Moved, Removed
 from bots.settings import Trigger
@@ -21,42 +19,10 @@ from engine.queue.messages import Message
 from engine.queue.store.base import RECEIVERS, Superseded
 from engine.text.language import Language, language_of
 
-REMEMBERED = 20_000
-"""The size of each in-memory cache of people or chats."""
-_MINUTE = 60.0
+_CLOCK_ERROR_SECONDS = 3.0  # a platform's times are too coarse for the wait after a fragment
 MAX_CHARACTERS = 4096
 """A longer message keeps its end; no model reads more than that."""
 _BROADCAST = re.compile(r"@(everyone|here)\b", re.ASCII)
-
-
-class RateLimiter:
-    """Token buckets that hold a minute's allowance."""
-
-    def __init__(self) -> None:
-        self._buckets: LRUCache[str, tuple[float, float]] = LRUCache(REMEMBERED)
-
-    def admit(self, rates: Mapping[str, int], now: float) -> bool:
-        """Take from all of these buckets or none, so one person's flood cannot drain a chat's."""
-        levels = {}
-        for key, rate in rates.items():
-            if rate:
-                level, then = self._buckets.get(key, (rate, now))
-                levels[key] = min(rate, level + (now - then) * rate / _MINUTE)
-        if any(level < 1 for level in levels.values()):
-            return False
-        self._buckets.update({key: (level - 1, now) for key, level in levels.items()})
-        return True
-
-
-class NoticeThrottle:
-    """Lets a notice through once, and again only after a minute without its cause."""
-
-    def __init__(self) -> None:
-        self._latest: LRUCache[Hashable, float] = LRUCache(REMEMBERED)
-
-    def is_first(self, key: Hashable, now: float) -> bool:
-        latest, self._latest[key] = self._latest.get(key), now
-        return latest is None or now - latest > _MINUTE
 
 
 def is_invited(incoming: Incoming) -> bool:
@@ -83,20 +49,12 @@ def to_message(incoming: Incoming, chosen: Preferences, language: Language, now:
         id=incoming.id,
         author=incoming.author,
         text="" if retry else text,
-        at=now,
+        at=incoming.at if incoming.at and now - incoming.at > _CLOCK_ERROR_SECONDS else now,
         language=language if chosen.language == "auto" else chosen.language,
         route=incoming.route,
         uninvited=chosen.trigger == "sometimes" and not is_invited(incoming),
         retry=retry,
     )
-
-
-class _ToQueue(NamedTuple):
-    """A message for a worker to answer. One that came too fast is only counted."""
-
-    incoming: Incoming
-    message: Message
-    too_fast: bool
 
 
 def _has_handler(incoming: Incoming) -> bool:
@@ -124,7 +82,8 @@ class Intake:
         self._bot, self._runner, self._receiver = bot, runner, receiver
         self._limiter, self._throttle = RateLimiter(), NoticeThrottle()
         self._languages: LRUCache[str, Language] = LRUCache(REMEMBERED)
-        self._to_queue: list[_ToQueue] = []
+        self._queueing, self._started = Queueing(bot, receiver), time.time()
+        self._to_queue: list[Arrival] = []
 
     async def receive(self, events: Sequence[Event]) -> None:
         """Once this returns, nothing of the batch can be lost. A repeat has no further effect."""
@@ -182,10 +141,10 @@ class Intake:
                 await self._notify_once(incoming, message, "unlisted")
             else:
                 self._bot.platform.dismiss(incoming)
-        elif not self._within_rate(message, for_worker):
-            self._to_queue.append(_ToQueue(incoming, message, too_fast=True))
+        elif not self._within_rate(incoming, for_worker):
+            self._to_queue.append(Arrival(incoming, message, too_fast=True))
         elif for_worker:
-            self._to_queue.append(_ToQueue(incoming, message, too_fast=False))
+            self._to_queue.append(Arrival(incoming, message, exempt=self._is_backlog(incoming)))
         else:
             await self._queue()  # first, because /reset applies to what came before it
             if command and command.handler:
@@ -195,24 +154,20 @@ class Intake:
             else:
                 await self._notify(message, "withheld" if incoming.withheld else "no_text")
 
-    def _within_rate(self, message: Message, for_worker: bool) -> bool:
-        settings = self._bot.settings
-        if for_worker:
-            rates = {message.author: settings.user_rate, message.chat.room: settings.chat_rate}
-        else:  # counted apart, so that a flood of messages keeps nobody from /forget
-            rates = {f"{message.author} commands": settings.user_rate}
-        return message.author in settings.admins or self._limiter.admit(rates, time.monotonic())
+    def _is_backlog(self, incoming: Incoming) -> bool:
+        """Whether it has waited with the platform, for which nobody in its chat is to blame."""
+        since = max(self._started, time.time() - REGROUP_SECONDS)
+        return incoming.at is not None and incoming.at < since
+
+    def _within_rate(self, incoming: Incoming, for_worker: bool) -> bool:
+        rates = rates_for(self._bot, incoming, for_worker, self._is_backlog(incoming))
+        is_admin = incoming.author in self._bot.settings.admins
+        return is_admin or self._limiter.admit(rates, incoming.at or time.time())
 
     async def _queue(self) -> None:
-        items, self._to_queue = self._to_queue, []
-        if not items:
-            return
-        refused = {index for index, item in enumerate(items) if item.too_fast}
-        messages = [item.message for item in items]
-        verdicts = await self._bot.store.accept(messages, refused, self._receiver)
-        for (incoming, message, too_fast), verdict in zip(items, verdicts, strict=True):
-            if verdict == "busy":
-                await self._notify_once(incoming, message, "too_fast" if too_fast else "busy")
+        arrivals, self._to_queue = self._to_queue, []
+        for incoming, message, too_fast, _ in await self._queueing.put(arrivals):
+            await self._notify_once(incoming, message, "too_fast" if too_fast else "busy")
 
     async def _notify_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
         notice = (message.chat.room, phrase == "unlisted")

@@ -23,14 +23,18 @@ class WaitingNotifier:
         self._notified: set[tuple[str, str]] = set()
 
     async def run(self) -> None:
+        last_worker = time.monotonic()
+        # A worker that restarts needs no notice, and nor does one that starts along with the bot.
+        grace = self._bot.settings.takeover_seconds / 3
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if not (slow := await self._waiting(_TYPING_CHATS, SLOW_SECONDS)):
                 self._notified.clear()
             if await self._bot.selector.workers():
+                last_worker = time.monotonic()
                 await self._show_typing(slow)
-            else:
-                await self._report_no_worker()
+            elif time.monotonic() - last_worker > grace:
+                await self._report_no_worker(grace)
 
     async def _waiting(self, count: int, seconds: float) -> list[Message]:
         oldest = await self._bot.store.oldest_waiting(self._bot.account, count)
@@ -42,11 +46,9 @@ class WaitingNotifier:
             self._typing[place] = True
             await self._bot.platform.show_typing(chat)
 
-    async def _report_no_worker(self) -> None:
+    async def _report_no_worker(self, grace: float) -> None:
         """Once for each chat: its oldest message stays the same, and gives the notice its id."""
-        settings = self._bot.settings
-        grace = settings.takeover_seconds / 3  # a worker that restarts needs no notice
-        for message in await self._waiting(2 * settings.bot_queue, grace):
+        for message in await self._waiting(2 * self._bot.settings.bot_queue, grace):
             if (key := (message.chat.place, message.id)) not in self._notified:
                 self._notified.add(key)
                 # Without the route, which the answer itself will need.

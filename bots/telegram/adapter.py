@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
+from itertools import dropwhile
 from typing import TypeVar
 
 from telegram import (
@@ -24,6 +25,7 @@ from bots.locales import say
 from bots.platform import (
     CHECK_SECONDS,
     Diagnosis,
+    Event,
     Incoming,
     Platform,
     Receiver,
@@ -34,9 +36,9 @@ from bots.platform import (
     split,
 )
 from bots.telegram.client import WRONG_TOKEN, Retry, asked_wait, call_raw, open_bot, reason
-from bots.telegram.receiving import Webhook, poll
+from bots.telegram.receiving import LONGEST_POLL, Poller, Webhook
 from bots.telegram.settings import TelegramSettings
-from bots.telegram.updates import room, translate
+from bots.telegram.updates import CORRESPONDENT, room, translate
 from engine.errors import BackchatError
 from engine.queue.messages import ChatKey, Reply
 from engine.text.language import Language
@@ -81,7 +83,11 @@ def keyboard(reply: Reply) -> InlineKeyboardMarkup | None:
 
 
 def _topic(chat: ChatKey) -> int | None:
-    return int(chat.topic) if chat.topic else None
+    return int(chat.topic) if chat.topic.isdecimal() else None
+
+
+def _correspondent(chat: ChatKey) -> int | None:
+    return int(chat.topic[1:]) if chat.topic.startswith(CORRESPONDENT) else None
 
 
 class Telegram(Platform):
@@ -101,7 +107,8 @@ class Telegram(Platform):
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:
-        async with open_bot(self._settings, self._timeout) as self._bot:
+        async with open_bot(self._settings, self._timeout, self.clock) as self._bot:
+            self._poller = Poller(self._bot, self._retry, self._poll_seconds)
             await self._retry.until_answered(self._bot.initialize)
             await self._register_menus()
             link = self._bot.link
@@ -113,7 +120,7 @@ class Telegram(Platform):
 
     async def check(self) -> Diagnosis:
         settings = self._settings
-        async with open_bot(settings, CHECK_SECONDS) as bot:
+        async with open_bot(settings, CHECK_SECONDS, self.clock) as bot:
             try:
                 me = await bot.get_me()
                 webhook = await bot.get_webhook_info() if settings.telegram_webhook_url else None
@@ -144,9 +151,12 @@ class Telegram(Platform):
             why = reason(error, self._token)
             log.warning("Telegram's command menu was not updated (%s); commands still work", why)
 
+    def _events(self, updates: Sequence[Update]) -> list[Event]:
+        return [event for u in updates if (event := translate(u, self._bot.bot, self.clock))]
+
     async def listen(self, receive: Receiver, suggest: Suggester) -> None:
         async def take(updates: Sequence[Update]) -> None:
-            if events := [event for u in updates if (event := translate(u, self._bot.bot))]:
+            if events := self._events(updates):
                 await receive(events)
             # A button spins until its press is acknowledged.
             presses = [update.callback_query for update in updates if update.callback_query]
@@ -155,7 +165,22 @@ class Telegram(Platform):
         if self._settings.telegram_webhook_url:
             await Webhook(self._bot, self._retry, self.health, self._settings).run(take)
         else:
-            await poll(self._bot, self._retry, self._poll_seconds, take)
+            await self._poller.run(take)
+
+    async def can_hold(self, incoming: Incoming) -> bool:
+        """Updates are confirmed in their order, so that needs a look at all the later ones."""
+        if self._settings.telegram_webhook_url:
+            return False
+        updates = await self._poller.unconfirmed()
+
+        def is_earlier(event: Event) -> bool:
+            found = (event.chat, event.id) if isinstance(event, Incoming) else None
+            return found != (incoming.chat, incoming.id)
+
+        return len(updates) < LONGEST_POLL and all(
+            isinstance(e, Incoming) and e.chat == incoming.chat and e.command in (None, "chat")
+            for e in dropwhile(is_earlier, self._events(updates))
+        )
 
     async def _attempt(self, call: Awaitable[T]) -> T | None:
         """For a call that is not worth repeating, or holding others up for."""
@@ -177,6 +202,8 @@ class Telegram(Platform):
         return False
 
     async def show_typing(self, chat: ChatKey) -> None:
+        if _correspondent(chat):  # where Telegram has no such sign
+            return
         await self._attempt(
             self._bot.send_chat_action(int(chat.chat), ChatAction.TYPING, _topic(chat))
         )
@@ -187,6 +214,7 @@ class Telegram(Platform):
                 int(reply.chat.chat),
                 text,
                 message_thread_id=_topic(reply.chat),
+                direct_messages_topic_id=_correspondent(reply.chat),
                 reply_parameters=None if part else quote(reply),
                 reply_markup=None if part else keyboard(reply),
                 link_preview_options=LinkPreviewOptions(is_disabled=True),
@@ -204,6 +232,9 @@ class Telegram(Platform):
 
     def limit_key(self, chat: ChatKey) -> str:
         return chat.room
+
+    def sends_per_minute(self, chat: ChatKey) -> float:
+        return 60 / self.gap(chat)
 
     def gap(self, chat: ChatKey) -> float:
         if int(chat.chat) < 0:  # a group

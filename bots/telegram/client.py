@@ -17,7 +17,9 @@ from telegram.error import Conflict, EndPointNotFound, InvalidToken, RetryAfter,
 from telegram.request import BaseRequest, HTTPXRequest
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
+from bots.clock import PlatformClock
 from bots.platform import Health
+from bots.telegram.plain import simplified
 from bots.telegram.settings import TelegramSettings
 from engine.errors import BackchatError
 from engine.settings import reveal
@@ -41,8 +43,11 @@ class _Connections(BaseRequest):
     32 sends in flight costs more than the sends do.
     """
 
-    def __init__(self, timeout: float, proxy: str | None) -> None:
-        shared = {"verify": httpx.create_ssl_context()}
+    def __init__(self, timeout: float, proxy: str | None, clock: PlatformClock) -> None:
+        async def set_clock(response: httpx.Response) -> None:
+            clock.set(response.headers.get("Date"))
+
+        shared = {"verify": httpx.create_ssl_context(), "event_hooks": {"response": [set_clock]}}
         self._clients = [
             HTTPXRequest(1, timeout, timeout, timeout, timeout, proxy=proxy, httpx_kwargs=shared)
             for _ in range(_CONNECTIONS)
@@ -103,7 +108,7 @@ def read_update(data: dict[str, Any], bot: Bot) -> Update:
     Otherwise it would fail its whole batch at every poll, and hold up all chats for a day.
     """
     try:
-        return Update.de_json(data, bot)
+        return Update.de_json(simplified(data), bot)
     except Exception as error:
         note_skipped(error)
         return Update(data["update_id"])
@@ -117,7 +122,9 @@ def note_skipped(error: Exception) -> None:
 
 
 @asynccontextmanager
-async def open_bot(settings: TelegramSettings, timeout: float) -> AsyncIterator[Bot]:
+async def open_bot(
+    settings: TelegramSettings, timeout: float, clock: PlatformClock
+) -> AsyncIterator[Bot]:
     """A client that has not logged in yet."""
     # These log addresses, which hold the token; the library logs whole messages even as errors.
     for name in ("telegram", "httpx", "httpcore"):
@@ -125,7 +132,7 @@ async def open_bot(settings: TelegramSettings, timeout: float) -> AsyncIterator[
     os.environ["PTB_TIMEDELTA"] = "1"  # without it, every 429 comes with a deprecation warning
     warnings.filterwarnings("ignore", "Please use 'Bot")  # in place of `call_raw`
     try:
-        connections = _Connections(timeout, reveal(settings.telegram_proxy))
+        connections = _Connections(timeout, reveal(settings.telegram_proxy), clock)
     except (RuntimeError, ValueError):
         raise BackchatError(
             "Telegram cannot be reached through the proxy in ALL_PROXY or HTTPS_PROXY; "

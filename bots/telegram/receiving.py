@@ -23,6 +23,8 @@ from engine.lifecycle import race
 
 OFFSET_SECONDS = 86_400
 """How long the offset is kept while no update comes. After a week, Telegram restarts its ids."""
+LONGEST_POLL = 100
+"""The most updates that Telegram shows at once."""
 _SHORTEST_EMPTY_POLL = 0.1  # against a server that holds no poll
 WEBHOOK_CHECK_SECONDS = 60.0
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
@@ -40,20 +42,27 @@ async def _fetch(bot: Bot, offset: int | None, seconds: int) -> list[Update]:
     return [read_update(update, bot) for update in answer]
 
 
-async def poll(
-    bot: Bot, retry: Retry, seconds: int, take: Callable[[Sequence[Update]], Awaitable[None]]
-) -> None:
-    await retry.until_answered(bot.delete_webhook)  # which would make every poll fail
-    offset, last_heard = None, 0.0
-    while True:
-        started = time.monotonic()
-        updates = await retry.until_answered(partial(_fetch, bot, offset, seconds))
-        await take(updates)
-        if updates:
-            offset, last_heard = updates[-1].update_id + 1, time.time()
-        else:
-            offset = offset if time.time() - last_heard < OFFSET_SECONDS else None
-            await asyncio.sleep(started + _SHORTEST_EMPTY_POLL - time.monotonic())
+class Poller:
+    def __init__(self, bot: Bot, retry: Retry, seconds: int) -> None:
+        self._bot, self._retry, self._seconds = bot, retry, seconds
+        self._offset: int | None = None
+
+    async def unconfirmed(self, seconds: int = 0) -> list[Update]:
+        """The first LONGEST_POLL of them, from those that are being taken."""
+        return await self._retry.until_answered(partial(_fetch, self._bot, self._offset, seconds))
+
+    async def run(self, take: Callable[[Sequence[Update]], Awaitable[None]]) -> None:
+        await self._retry.until_answered(self._bot.delete_webhook)  # or every poll would fail
+        self._offset, last_heard = None, 0.0
+        while True:
+            started = time.monotonic()
+            await take(updates := await self.unconfirmed(self._seconds))
+            if updates:
+                self._offset, last_heard = updates[-1].update_id + 1, time.time()
+            else:
+                if time.time() - last_heard >= OFFSET_SECONDS:
+                    self._offset = None
+                await asyncio.sleep(started + _SHORTEST_EMPTY_POLL - time.monotonic())
 
 
 class Webhook:

@@ -1,6 +1,8 @@
 """Translates Telegram's updates into events."""
 
+import logging
 from collections.abc import Iterable
+from functools import cache
 
 from telegram import (
     CallbackQuery,
@@ -13,6 +15,7 @@ from telegram import (
     User,
 )
 
+from bots.clock import PlatformClock
 from bots.platform import Event, Incoming, Moved, Removed, parse_command
 from bots.telegram.client import note_skipped
 from engine.queue.messages import ChatKey
@@ -20,26 +23,31 @@ from engine.text.language import Language
 
 WANTED = [Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER]
 _LANGUAGES: dict[str, Language] = {"en": "en", "zh": "zh"}
+CORRESPONDENT = "d"
+"""Opens the topic of one person in a channel's direct messages, as opposed to a forum's topic."""
+_OLD_NAMES = ("forward_", "new_chat_", "left_chat_", "user_shared", "voice_chat_")
+"""Of fields that Telegram still sends, and the library has dropped."""
+log = logging.getLogger(__name__)
 
 
 def room(bot_id: int, chat_id: int) -> str:
     return f"telegram:{bot_id}:{chat_id}"
 
 
-def translate(update: Update, me: User) -> Event | None:
+def translate(update: Update, me: User, clock: PlatformClock) -> Event | None:
     """Never raises: Telegram would offer the update again after each crash."""
     try:
-        return _event(update, me)
+        return _event(update, me, clock)
     except Exception as error:
         note_skipped(error)
         return None
 
 
-def _event(update: Update, me: User) -> Event | None:
+def _event(update: Update, me: User, clock: PlatformClock) -> Event | None:
     if update.callback_query:
         return from_button(update.callback_query, me)
     if change := update.my_chat_member:
-        gone = change.new_chat_member.status in (ChatMember.LEFT, ChatMember.BANNED)
+        gone = change.new_chat_member.status == ChatMember.LEFT
         return Removed(room(me.id, change.chat.id)) if gone else None
     if not (message := update.message):
         return None
@@ -49,15 +57,19 @@ def _event(update: Update, me: User) -> Event | None:
         return Moved(here, room(me.id, message.migrate_to_chat_id))
     if message.migrate_from_chat_id:
         return Moved(room(me.id, message.migrate_from_chat_id), here)
-    return from_message(message, me)
+    return from_message(message, me, clock)
 
 
-def from_message(message: Message, me: User) -> Incoming | None:
+def from_message(message: Message, me: User, clock: PlatformClock) -> Incoming | None:
     """None for what no person wrote, and for another bot's command."""
     author, text = _author(message), message.text or message.caption or ""
-    is_service_message = not text and not message.effective_attachment
-    if author is None or is_service_message or message.is_automatic_forward:
+    if author is None or message.is_automatic_forward:
         return None
+    if not (text or message.effective_attachment or _is_of_unknown_kind(message)):
+        return None  # a service message
+    correspondence = message.direct_messages_topic
+    if correspondence and correspondence.user and correspondence.user.id != author:
+        return None  # the channel's own staff are answering
 
     marked = message.entities or message.caption_entities
     entities = {e: _cut(text, e.offset, e.offset + e.length) for e in marked}
@@ -77,13 +89,27 @@ def from_message(message: Message, me: User) -> Incoming | None:
         author=f"telegram:{author}",
         text=_without(text, [*mentions, command] if command else mentions).strip(),
         direct=direct,
-        addressed=bool(mentions or target) or (quoted is not None and quoted.from_user == me),
+        addressed=bool(mentions or target or correspondence)
+        or (quoted is not None and quoted.from_user == me),
         command=name or None,
         language=_language(message.from_user),
         route="" if direct else f"{message.chat.id}/{message.id}",
         album=message.media_group_id,
         quoted_author=f"telegram:{quoted_author}" if quoted_author else None,
+        at=clock.to_local(message.date.timestamp()),
     )
+
+
+@cache
+def _warn_of_unknown(fields: tuple[str, ...]) -> None:
+    log.warning("Cannot read Telegram's %s; a newer backchat may help", ", ".join(fields))
+
+
+def _is_of_unknown_kind(message: Message) -> bool:
+    """In a group it is only logged, since it may as well be a new service message."""
+    if fields := tuple(name for name in message.api_kwargs if not name.startswith(_OLD_NAMES)):
+        _warn_of_unknown(fields)
+    return bool(fields) and message.chat.type == Chat.PRIVATE
 
 
 def from_button(press: CallbackQuery, me: User) -> Incoming | None:
@@ -104,9 +130,13 @@ def from_button(press: CallbackQuery, me: User) -> Incoming | None:
 
 
 def _chat(message: MaybeInaccessibleMessage, me: User) -> ChatKey:
-    # Chains of replies have thread ids too, which are no topics and cannot be sent to.
-    topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
-    return ChatKey("telegram", str(me.id), str(message.chat.id), str(topic or ""))
+    topic = ""
+    if isinstance(message, Message):
+        if message.direct_messages_topic:
+            topic = f"{CORRESPONDENT}{message.direct_messages_topic.topic_id}"
+        elif message.is_topic_message:  # chains of replies have thread ids too, but are no topics
+            topic = str(message.message_thread_id or "")
+    return ChatKey("telegram", str(me.id), str(message.chat.id), topic)
 
 
 def _author(message: Message) -> int | None:

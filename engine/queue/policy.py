@@ -1,16 +1,17 @@
 """What becomes of a claimed job: which messages it covers, on what context, and how it ends."""
 
-from collections.abc import Sequence
-from itertools import chain, takewhile
+from dataclasses import replace
+from itertools import accumulate, chain, takewhile
 from operator import attrgetter
 
-from engine.queue.messages import ChatJob, Commit, Exchange, Message, Notice, Outcome
+from engine.queue.messages import ChatJob, Commit, Exchange, Message, Notice
 
 SOLO_ATTEMPT, LAST_ATTEMPT = 3, 8
 """A job whose workers keep dying may be the cause: it is first answered alone, then given up."""
 _FRAGMENT_CHARACTERS = 40
 _FULL_STOPS = tuple(".?!。？！")
 _LONGEST_BURST = 4  # times the pause, so that someone who keeps typing is still answered
+_LONGEST_TURN = 30_000  # characters; the care check reads no more than 32,768
 
 
 def burst(job: ChatJob) -> list[Message]:
@@ -18,7 +19,9 @@ def burst(job: ChatJob) -> list[Message]:
     first = job.messages[0]
     if first.retry or len(job.messages) == 1:
         return [first]
-    return list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
+    own = list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
+    lengths = accumulate(len(message.text) + 1 for message in own)
+    return own[: max(sum(length <= _LONGEST_TURN for length in lengths), 1)]
 
 
 def burst_wait(job: ChatJob, now: float, pause: float) -> float:
@@ -81,25 +84,30 @@ def answered(job: ChatJob, text: str, now: float, source: str = "", missed: bool
     return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
 
 
-def failed(job: ChatJob, now: float) -> Commit:
-    return _unanswered(job, burst(job), "failed", "undeliverable", now)
+def is_late(job: ChatJob, now: float, deadline_seconds: float) -> bool:
+    """A turn is as old as its last message. A late one is answered only if it is a cry for help."""
+    return now - burst(job)[-1].at > deadline_seconds
+
+
+def unanswered(job: ChatJob, now: float, deadline_seconds: float) -> Commit:
+    """Of several late turns in a row, only the last gets a notice."""
+    messages = burst(job)
+    if not is_late(job, now, deadline_seconds):
+        reply = messages[-1].reply("", now, notice="failed")
+        return Commit(job.ticket, len(messages), reply, outcome="undeliverable")
+    reply = messages[-1].reply("", now, notice="expired")
+    rest = replace(job, messages=job.messages[len(messages) :])
+    if rest.messages and is_late(rest, now, deadline_seconds):
+        reply = reply.model_copy(update={"uninvited": True})
+    return Commit(job.ticket, len(messages), reply, outcome="expired")
 
 
 def given_up(job: ChatJob, now: float, deadline_seconds: float) -> Commit | None:
-    """The commit of a job that the model is not to see."""
-    if stale := list(takewhile(lambda m: now - m.at > deadline_seconds, job.messages)):
-        return _unanswered(job, stale, "expired", "expired", now)
+    """The commit of a job that the responder is not to see."""
     if job.messages[0].retry and not retried(job):
         return _notice_only(job, "nothing_to_retry", now)
-    return failed(job, now) if job.attempt > LAST_ATTEMPT else None
+    return unanswered(job, now, deadline_seconds) if job.attempt > LAST_ATTEMPT else None
 
 
 def _notice_only(job: ChatJob, notice: Notice, now: float) -> Commit:
     return Commit(job.ticket, 1, job.messages[0].reply("", now, 1, notice))
-
-
-def _unanswered(
-    job: ChatJob, messages: Sequence[Message], notice: Notice, outcome: Outcome, now: float
-) -> Commit:
-    reply = messages[-1].reply("", now, notice=notice)
-    return Commit(job.ticket, len(messages), reply, outcome=outcome)

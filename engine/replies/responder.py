@@ -33,6 +33,8 @@ class Request:
     """Replies not to repeat, besides those among the turns."""
     own_turns: Sequence[str] = ()
     """Where several people share the turns: this person's, with the replies to them."""
+    late: bool = False
+    """Its answer is empty, unless the person seems to be in danger or in distress."""
 
     @property
     def said(self) -> list[str]:
@@ -95,6 +97,8 @@ class Responder:
 
     def _set_answer(self, request: Request, concern: care.Concern | None) -> Answer | None:
         """A line of care or the book. Short of a crisis, the operator's comes before ours."""
+        if request.late and not (concern and concern.subject in ("crisis", "distress")):
+            return Answer("", "unsure")
         if concern is None:
             return self._look_up(request)
         language, helpline = last_language(request.turns) or "en", None

@@ -184,7 +184,7 @@ class Worker:
             await self._answer(loaded, batch)
 
     async def _answer(self, loaded: LoadedModel, jobs: Sequence[ChatJob]) -> None:
-        options = self._settings.options
+        options, deadline = self._settings.options, self._settings.deadline_seconds
         requests = [
             Request(
                 policy.turns(job),
@@ -192,6 +192,7 @@ class Worker:
                 burst=policy.question(job),
                 avoid=[e.reply for e in job.history],
                 own_turns=policy.turns(job, own=True),
+                late=policy.is_late(job, time.time(), deadline),
             )
             for job in jobs
         ]
@@ -203,7 +204,7 @@ class Worker:
             [
                 policy.answered(job, answer.text, now, answer.source, answer.missed)
                 if answer and answer.text
-                else policy.failed(job, now)
+                else policy.unanswered(job, now, deadline)
                 for job, answer in zip(jobs, answers, strict=True)
             ]
         )

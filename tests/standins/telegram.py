@@ -60,6 +60,8 @@ class TelegramStandIn(StandIn):
         self.messages = {}
         """By id. Removing one deletes it from its chat."""
         self.privacy_mode = False
+        self.now = time.time
+        """Gives each message its date."""
         self.menus = {}
         self.blocked_by = set()
         self.basic_groups = set()
@@ -103,12 +105,12 @@ class TelegramStandIn(StandIn):
     def promote(self, user, group):
         self._admins.add((user, group))
 
-    async def remove_bot(self, group):
+    async def remove_bot(self, group, status=None):
         chat = self._group(group)
         self._kicked_from.add(chat["id"])
         change = {"chat": chat, "from": person(1), "date": int(time.time())}
         change["old_chat_member"] = {"status": "member", "user": BOT}
-        change["new_chat_member"] = {"status": "left", "user": BOT}
+        change["new_chat_member"] = {"user": BOT, **(status or {"status": "left"})}
         self.updates.push("my_chat_member", change)
 
     def upgrade(self, group, announce=True):
@@ -143,6 +145,13 @@ class TelegramStandIn(StandIn):
         self._push("message", message)
         return message["message_id"]
 
+    def write_to_channel(self, user, text, channel, correspondent=None):
+        """In the channel's direct messages, which have a topic for each correspondent."""
+        chat = {**group_chat(channel), "is_direct_messages": True}
+        self._chats[chat["id"]], number = chat, correspondent or user
+        fields = {"direct_messages_topic": {"topic_id": number, "user": person(number)}}
+        self._push("message", self._add_message(person(user), chat, written(text) | fields))
+
     def edit(self, message_id, text):
         edited = {**self.messages[message_id], **written(text), "edit_date": int(time.time())}
         self._push("edited_message", edited)
@@ -158,9 +167,9 @@ class TelegramStandIn(StandIn):
             "forum_topic_created": {"name": f"Topic {topic}", "icon_color": 0x6FB9F0},
         }
 
-    def _add_message(self, sender, chat, fields, topic, reply_to):
+    def _add_message(self, sender, chat, fields, topic=None, reply_to=None):
         message_id = next(self._message_ids)
-        message = {"message_id": message_id, "from": sender, "chat": chat, "date": int(time.time())}
+        message = {"message_id": message_id, "from": sender, "chat": chat, "date": int(self.now())}
         if reply_to:
             target = self.messages[reply_to]
             message["reply_to_message"] = {
@@ -230,6 +239,7 @@ class TelegramStandIn(StandIn):
         message = self._add_message(
             BOT, self._chats[chat_id], written(text) | markup, topic, reply_to
         )
+        topic = topic or call.get("direct_messages_topic_id")
         visible = text.replace("\u2060", "")
         await self.record(Sent(message["message_id"], number_of(chat_id), visible, reply_to, topic))
         return message
@@ -242,6 +252,9 @@ class TelegramStandIn(StandIn):
             raise Refusal(400, "Bad Request: group chat was upgraded", migrate_to_chat_id=new)
         if chat_id in self.blocked_by | self._kicked_from:
             raise Refusal(403, "Forbidden: bot was blocked or kicked")
+        is_direct = self._chats[chat_id].get("is_direct_messages", False)
+        if is_direct != ("direct_messages_topic_id" in call):
+            raise Refusal(400, "Bad Request: channel direct messages topic must be specified")
         if topic and (chat_id, topic) not in self._topics:
             raise Refusal(400, "Bad Request: message thread not found")
 

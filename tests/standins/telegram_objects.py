@@ -28,6 +28,17 @@ def basic_group(number):
     return {**group_chat(number), "id": -number, "type": "group"}
 
 
+def restricted(is_member):
+    sendable = (
+        "messages audios documents photos videos video_notes voice_notes polls other_messages"
+    )
+    rights = [f"send_{kind}" for kind in sendable.split()]
+    rights += ["add_web_page_previews", "react_to_messages", "edit_tag", "change_info"]
+    rights += ["invite_users", "pin_messages", "manage_topics"]
+    status = {"status": "restricted", "is_member": is_member, "until_date": 0}
+    return status | {f"can_{right}": False for right in rights}
+
+
 def number_of(chat_id):
     return abs(chat_id) if chat_id > _SUPERGROUPS else _SUPERGROUPS - chat_id
 

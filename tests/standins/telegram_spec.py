@@ -43,8 +43,9 @@ def _one(value, kind, where):
     if kind.startswith("Array of ") and isinstance(value, list):
         inner = kind.removeprefix("Array of ")
         return [problem for item in value for problem in _one(item, inner, f"{where}[]")]
-    if (described := spec()["types"].get(kind)) and isinstance(value, dict):
-        if "subtypes" in described:
-            return _any_of(value, described["subtypes"], where)
+    described = spec()["types"].get(kind, {})
+    if "subtypes" in described:
+        return _any_of(value, described["subtypes"], where)
+    if described and isinstance(value, dict):
         return _fields(value, described, where)
     return [f"{where} is no {kind}"]

@@ -6,6 +6,7 @@ import sys
 import pytest
 from telegram.error import BadRequest, Conflict, RetryAfter
 
+from bots.clock import PlatformClock
 from bots.telegram.client import open_bot
 from bots.telegram.settings import TelegramSettings
 from tests.standins.telegram import TOKEN, TelegramStandIn
@@ -19,7 +20,8 @@ needs_spec = pytest.mark.skipif(not SPEC.exists(), reason="needs ../shared/specs
 
 
 def bot_at(standin):
-    return open_bot(TelegramSettings(telegram_token=TOKEN, telegram_api_url=standin.server.url), 30)
+    settings = TelegramSettings(telegram_token=TOKEN, telegram_api_url=standin.server.url)
+    return open_bot(settings, 30, PlatformClock())
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from telegram import Message, User
 
 from backchat.settings import AllSettings
+from bots.clock import PlatformClock
 from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
 from bots.inbound.intake import MAX_CHARACTERS, Intake
@@ -72,7 +73,7 @@ def test_telegram_reads_a_command_wherever_its_marks_lie(text, marks):
     entities = [{"type": "bot_command", "offset": at, "length": n} for at, n in marks]
     fields = {"message_id": 1, "date": 1, "chat": direct_chat(1), "from": person(1)}
     message = Message.de_json({**fields, "text": f"/{text}", "entities": entities})
-    if incoming := from_message(message, User.de_json(BOT)):
+    if incoming := from_message(message, User.de_json(BOT), PlatformClock()):
         assert len(incoming.command or "") + len(incoming.text) <= len(text) + 3
     else:
         assert "@" in text  # it is another bot's

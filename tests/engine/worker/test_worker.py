@@ -77,7 +77,8 @@ async def test_one_persons_burst_gets_one_answer(store, settings):
 
 
 async def test_a_message_past_its_deadline_expires_with_a_notice(store, settings):
-    await store.accept([message(1, "Say red", age=7200), message(1, "Say blue")])
+    old = message(1, "Say red", age=7200).model_copy(update={"author": "discord:8"})
+    await store.accept([old, message(1, "Say blue")])
     async with working(store, settings):
         notice, answer = await collect(store, 2)
     assert (notice.notice, answer.text) == ("expired", "Ahoy blue")
