@@ -9,7 +9,7 @@ PartState = Literal["starting", "standby", "serving", "disconnected", "stopping"
 """Of a bot or a worker. A process is healthy while none is stuck, and ready while all serve."""
 
 
-async def _end(tasks: Sequence[asyncio.Task[object]]) -> list[BaseException | None]:
+async def end_tasks(tasks: Sequence[asyncio.Task[object]]) -> list[BaseException | None]:
     """Cancel them and return their errors. It waits for all, even if it is cancelled itself."""
     interruptions: list[BaseException] = []
     # Repeated, because a library's own time-out can swallow a cancellation that it meets.
@@ -27,7 +27,7 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        errors = await _end(tasks)
+        errors = await end_tasks(tasks)
     for error in [*(task.exception() for task in done), *errors]:
         if error:
             raise error

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qs, quote, unquote, urlsplit
 
 import platformdirs
 from dotenv.parser import parse_stream
@@ -26,6 +26,8 @@ from engine.model.config import DecodeOptions, Precision
 from engine.text.files import read_text
 
 PREFIX = "BACKCHAT_"
+SENTINEL = "+sentinel"
+_REDIS_SCHEMES = ("redis", "rediss", "unix", f"redis{SENTINEL}", f"rediss{SENTINEL}")
 _GPU_BATCH_SIZE = 256
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 S = TypeVar("S", bound="Settings")
@@ -79,9 +81,10 @@ class Settings(BaseSettings, DecodeOptions):
     @field_validator("redis_url")
     @classmethod
     def _check_redis_url(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
-        if value and not is_url(value.get_secret_value(), ("redis", "rediss", "unix")):
+        if value and not is_url(value.get_secret_value(), _REDIS_SCHEMES):
             raise ValueError(
-                "use an address such as redis://:password@127.0.0.1:6379/0, "
+                "use an address such as redis://:password@127.0.0.1:6379/0 "
+                "or redis+sentinel://:password@host1:26379,host2:26379/mymaster/0, "
                 "with any / ? # in the password percent-encoded, or in BACKCHAT_REDIS_PASSWORD"
             )
         if value and (password := reveal(info.data.get("redis_password"))):
@@ -117,7 +120,8 @@ class Settings(BaseSettings, DecodeOptions):
         found = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
         for url in [urlsplit(text) for text in found if is_url(text)]:
             found += [url.password or "", unquote(url.password or "")]
-            found += parse_qs(url.query).get("password", [])
+            query = parse_qs(url.query)
+            found += [*query.get("password", ()), *query.get("sentinel_password", ())]
         return sorted(filter(None, found), key=len, reverse=True)  # one may contain another
 
 
@@ -125,13 +129,22 @@ def reveal(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None
 
 
+def hosts_of(url: SplitResult) -> list[SplitResult]:
+    """An address of Sentinels lists several, with commas between them."""
+    if not url.scheme.endswith(SENTINEL):
+        return [url]
+    return [urlsplit(f"//{host}") for host in url.netloc.rpartition("@")[2].split(",")]
+
+
 def is_url(value: str, schemes: tuple[str, ...] | None = None) -> bool:
     try:
         url = urlsplit(value)
-        located = url.path if url.scheme == "unix" else url.hostname and url.port != 0
+        located = url.scheme == "unix" or all(h.hostname and h.port != 0 for h in hosts_of(url))
+        if url.scheme == "unix" or url.scheme.endswith(SENTINEL):
+            located = located and bool(url.path.strip("/"))  # the socket, or the master's name
     except ValueError:
         return False
-    return (schemes is None or url.scheme in schemes) and bool(located)
+    return (schemes is None or url.scheme in schemes) and located
 
 
 def _with_password(address: str, password: str) -> str:

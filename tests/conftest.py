@@ -10,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from backchat.settings import AllSettings
 from engine.checkpoints.catalog import Catalog
 from engine.queue.store import open_store
+from tests.support.redis_sentinel import RedisSentinel
 from tests.support.redis_server import RedisServer
 
 GUARD = Path(__file__).parent / "support" / "guard"
@@ -58,6 +59,12 @@ def redis_server(tmp_path_factory):
     server.start()
     yield server
     server.kill()
+
+
+@pytest.fixture
+def redis_sentinel(tmp_path_factory):
+    with RedisSentinel(tmp_path_factory.mktemp("sentinel")) as servers:
+        yield servers
 
 
 @pytest.fixture

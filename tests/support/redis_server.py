@@ -45,6 +45,12 @@ class RedisServer:
                 time.sleep(0.01)
         pytest.fail("redis-server did not start")
 
+    def client(self):
+        return redis.Redis.from_url(self.url, decode_responses=True)
+
+    def send_signal(self, number):
+        self._process.send_signal(number)
+
     def kill(self):
         self._process.kill()
         self._process.wait()

@@ -27,7 +27,7 @@ async def open_store(settings: Settings, temporary: bool = False) -> AsyncIterat
     if settings.redis_url and not temporary:
         from engine.queue.store.redis import RedisStore
 
-        store = RedisStore(settings.redis_url.get_secret_value(), limits)
+        store = RedisStore(settings.redis_url.get_secret_value(), settings.home, limits)
     else:
         from engine.queue.store.sqlite import SqliteStore
 

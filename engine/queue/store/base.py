@@ -24,8 +24,8 @@ ACCOUNTS = "accounts"
 """The table of every bot that has used the store, so that its queue is seen while it is down."""
 RECEIVERS = "receivers"
 """The table of the process that has last begun to receive for each account."""
-LASTING = ("allowed", "blocked", "formerly", "pins", "pointer", "preferences", "taught")
-"""The tables of what people have chosen. Each has a version, which `swap` changes."""
+LASTING = (ACCOUNTS, "allowed", "blocked", "formerly", "pins", "pointer", "preferences", "taught")
+"""The tables that outlive a Redis that loses its data. Each has a version, which `swap` changes."""
 VERSIONS = "versions"
 SOURCE = "source:"
 """Begins the names of the counts of replies by source."""
@@ -78,8 +78,8 @@ class Depth(NamedTuple):
 
 
 class Store(ABC):
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, retry: "OutageRetry") -> None:
+        self.limits, self._retry = limits, retry
 
     @abstractmethod
     async def open(self) -> None:
@@ -171,6 +171,10 @@ class Store(ABC):
     @abstractmethod
     async def missed(self, scope: str) -> list[Exchange]:
         """The unanswered questions that are still in the history of an account or a room."""
+
+    @abstractmethod
+    async def rooms(self, account: str) -> set[str]:
+        """Those that hold any text."""
 
     @abstractmethod
     async def _counts(self) -> dict[str, int]: ...

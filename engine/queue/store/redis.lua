@@ -1,5 +1,5 @@
--- The Redis store's layout, helpers and key-value tables. The `.lua` files run as one script.
--- ARGV holds the operation's name, then its arguments as JSON.
+-- The Redis store's layout and helpers. The `.lua` files run as one script.
+-- ARGV holds the operation's name, its arguments as JSON, the generation, and whether WAIT follows.
 -- Lua has no rollback, so each operation checks before it writes. Ids and payloads stay strings,
 -- because cjson rounds long numbers.
 --
@@ -16,6 +16,8 @@
 --   chats:AUTHOR    set: the chats that may hold this person's words
 --   authors         sorted set: author -> when they last wrote, for pruning those sets
 --   bell:NAME       list: a notification channel, with one element while a notification is pending
+--   generation      a random name for all this data, which tells a client that it has been lost
+--   claimed         when a ticket was last claimed
 --   seen:ROOM:ID, counts, table:NAME, recounted:ACCOUNT, format
 
 local call, input = redis.call, cjson.decode(ARGV[2])
@@ -171,39 +173,20 @@ local function recount(account)
   held.waiting, held.unsent = waiting, unsent
 end
 
--- Shared state. A table's entry is "EXPIRY VALUE", with 0 for never.
-
-local function live_value(name, field, entry)
-  if not entry then return cjson.null end
-  local expiry, value = entry:match('^(%S+) (.*)$')
-  if expiry == '0' or (tonumber(expiry or '') or 0) > now then return value end
-  call('HDEL', key('table', name), field)
-  return cjson.null
-end
-
-function operations.read()
-  local found, name = {}, input.table
-  local fields = input.keys ~= cjson.null and input.keys or call('HKEYS', key('table', name))
-  for i, entry in ipairs(get_many(key('table', name), fields)) do
-    local value = live_value(name, fields[i], entry)
-    if value ~= cjson.null then table.insert(found, {fields[i], value}) end
-  end
-  return found
-end
-
-function operations.swap()
-  local current = live_value(input.table, input.key, call('HGET', key('table', input.table), input.key))
-  if current ~= input.old and current ~= input.new then return 0 end
-  if input.new == cjson.null then
-    call('HDEL', key('table', input.table), input.key)
-  else
-    local expiry = input.seconds == cjson.null and 0 or now + input.seconds
-    call('HSET', key('table', input.table), input.key, expiry .. ' ' .. input.new)
-  end
-  if input.version ~= cjson.null and current ~= input.new then
-    call('HSET', key('table', 'versions'), input.table, '0 ' .. input.version)
-  end
-  return 1
-end
-
 function operations.counts() return call('HGETALL', key('counts')) end
+
+function operations.nothing() end
+
+local function dispatch()
+  if ARGV[1] ~= 'join' and call('GET', key('generation')) ~= ARGV[3] then
+    return redis.error_reply('EMPTIED join first')
+  end
+  local result = finish(operations[ARGV[1]]())
+  -- WAIT covers only a connection's own last write, and the result may rest on another's.
+  -- These two change nothing, and unlike SET, Redis takes them when it is out of memory.
+  if ARGV[4] and not (type(result) == 'table' and #result == 0) then
+    call('EXPIRE', key('generation'), 60)
+    call('PERSIST', key('generation'))
+  end
+  return result
+end

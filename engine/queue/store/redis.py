@@ -1,16 +1,7 @@
 """The store on Redis, for several processes or hosts. The `.lua` files hold the operations."""
 
-import json
-import re
-import uuid
 from collections.abc import Collection, Sequence
-from pathlib import Path
-from typing import Any
 
-from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
-
-from engine.errors import BackchatError
 from engine.queue.messages import (
     ChatJob,
     ChatKey,
@@ -21,90 +12,11 @@ from engine.queue.messages import (
     Reply,
     read_history,
 )
-from engine.queue.store.base import (
-    FORMAT,
-    LASTING,
-    SEEN_SECONDS,
-    SOURCE,
-    Depth,
-    Limits,
-    OutageRetry,
-    Store,
-    Superseded,
-    Verdict,
-    check_format,
-)
-
-_SCRIPTS = ("redis.lua", "redis_queue.lua", "redis_upkeep.lua")
-_DISPATCH = b"return finish(operations[ARGV[1]]())"
-_REFUSED_FOR_NOW = re.compile(r"(^| -)(BUSY|MISCONF|OOM|READONLY) ")
-_SOCKET_SECONDS = 5.0
+from engine.queue.store.base import LASTING, SEEN_SECONDS, SOURCE, Depth, Superseded, Verdict
+from engine.queue.store.redis_connection import RedisConnection
 
 
-def _is_outage(error: Exception) -> bool:
-    transient = (
-        exceptions.ConnectionError,
-        exceptions.TimeoutError,
-        exceptions.ReadOnlyError,
-        exceptions.OutOfMemoryError,
-    )
-    # Before version 7, an error inside a script comes wrapped in a message of Lua's.
-    return isinstance(error, transient) or bool(_REFUSED_FOR_NOW.search(str(error)))
-
-
-class RedisStore(Store):
-    def __init__(self, url: str, limits: Limits) -> None:
-        super().__init__(limits)
-        try:
-            pool = BlockingConnectionPool.from_url(
-                url,
-                protocol=2,
-                decode_responses=True,
-                encoding_errors="surrogateescape",  # or one damaged record would fail its batch
-                socket_timeout=_SOCKET_SECONDS,
-            )
-        except ValueError:
-            raise BackchatError("Correct the options after the ? in BACKCHAT_REDIS_URL") from None
-        self._redis = Redis.from_pool(pool)
-        parts = (Path(__file__).with_name(name).read_bytes() for name in _SCRIPTS)
-        self._script = self._redis.register_script(b"\n".join([*parts, _DISPATCH]))
-        self._retry = OutageRetry(_is_outage).call
-
-    async def open(self) -> None:
-        try:
-            await self._redis.set("backchat:format", FORMAT, nx=True)
-            check_format(int(await self._redis.get("backchat:format") or FORMAT), "Redis")
-            version = (await self._redis.info("server"))["redis_version"]
-        except exceptions.AuthenticationError:
-            raise BackchatError(
-                "Redis refused the password; correct it in BACKCHAT_REDIS_URL"
-            ) from None
-        except (exceptions.RedisError, TypeError) as error:
-            raise BackchatError(
-                f"Cannot use Redis ({str(error).rstrip('.')}); start it, correct "
-                "BACKCHAT_REDIS_URL, or unset that to use SQLite"
-            ) from None
-        if tuple(map(int, str(version).split(".")[:2])) < (6, 2):
-            raise BackchatError(f"Redis {version} is too old; upgrade it to 6.2 or later")
-
-    async def aclose(self) -> None:
-        await self._redis.aclose()
-
-    async def risks(self) -> list[str]:
-        info = await self._retry(self._redis.info)
-        found = []
-        if not info.get("aof_enabled"):
-            found.append('A crash of Redis would lose messages; set "appendonly yes" in redis.conf')
-        if info.get("maxmemory_policy", "noeviction") != "noeviction":
-            found.append(
-                'Redis may evict messages; set "maxmemory-policy noeviction" in redis.conf'
-            )
-        return found
-
-    async def _run(self, operation: str, **arguments: object) -> Any:
-        payload = json.dumps(arguments, ensure_ascii=False)
-        return await self._retry(lambda: self._script(args=[operation, payload]))
-
+class RedisStore(RedisConnection):
     async def accept(
         self,
         messages: Sequence[Message],
@@ -227,21 +139,22 @@ class RedisStore(Store):
         for account in accounts:
             await self._run("recount", account=account)
 
-    async def missed(self, scope: str) -> list[Exchange]:
+    async def _in_slices(self, operation: str, scope: str) -> list[str]:
         after, found = f"{scope}:", []
         while after:
-            after, payloads = await self._run("missed", scope=scope, after=after)
-            found += Exchange.read_all(payloads)
+            after, more = await self._run(operation, scope=scope, after=after)
+            found += more
         return found
+
+    async def missed(self, scope: str) -> list[Exchange]:
+        return Exchange.read_all(await self._in_slices("missed", scope))
+
+    async def rooms(self, account: str) -> set[str]:
+        return {ChatKey.parse(chat).room for chat in await self._in_slices("rooms", account)}
 
     async def _counts(self) -> dict[str, int]:
         flat = await self._run("counts")
         return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
-
-    async def wait(self, channel: str, seconds: float) -> None:
-        # To BLPOP, zero means for ever; and the socket's time limit applies to it too.
-        seconds = min(max(seconds, 0.01), 0.4 * _SOCKET_SECONDS)
-        await self._retry(lambda: self._redis.blpop([f"backchat:bell:{channel}"], seconds))
 
     async def read(self, table: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         return dict(await self._run("read", table=table, keys=keys))
@@ -249,6 +162,8 @@ class RedisStore(Store):
     async def swap(
         self, table: str, key: str, old: str | None, new: str | None, seconds: float | None = None
     ) -> bool:
-        version = uuid.uuid4().hex if table in LASTING else None
         entry = {"table": table, "key": key, "old": old, "new": new, "seconds": seconds}
-        return bool(await self._run("swap", **entry, version=version))
+        swapped = await self._run("swap", **entry, lasting=table in LASTING)
+        if swapped and table in LASTING:
+            await self._refresh_copy()
+        return bool(swapped)

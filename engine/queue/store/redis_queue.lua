@@ -27,7 +27,7 @@ local function add_reply(chat, reply)
 end
 
 local function is_superseded(account)
-  local latest = live_value('receivers', account, call('HGET', key('table', 'receivers'), account))
+  local latest = value_of('receivers', account)
   return input.receiver ~= '' and latest ~= cjson.null and latest ~= input.receiver
 end
 
@@ -56,8 +56,18 @@ function operations.accept()
   return verdicts
 end
 
+-- Once the clock has been set back, a claimed ticket would not be overdue until it has caught up.
+local function release_future_claims()
+  if (tonumber(call('GET', key('claimed'))) or 0) <= now + 1 then return end
+  for _, claim in ipairs(call('XPENDING', TICKETS, GROUP, '-', '+', call('XLEN', TICKETS))) do
+    call('XCLAIM', TICKETS, GROUP, CONSUMER, 0, claim[1], 'IDLE', input.takeover_ms, 'JUSTID')
+  end
+  call('DEL', key('claimed'))
+end
+
 function operations.claim()
   ensure_group()
+  release_future_claims()
   local jobs, has_solo_job = {}, false
   local function add(entry, attempt)
     local ticket, chat = entry[1], entry[2][2]
@@ -80,6 +90,7 @@ function operations.claim()
     local fresh = call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', input.count - #jobs, 'STREAMS', TICKETS, '>')
     for _, entry in ipairs(fresh and fresh[1][2] or {}) do add(entry, 1) end
   end
+  if #jobs > 0 then call('SET', key('claimed'), NOW) end
   if #jobs == input.count then notify('work') end  -- there may be enough for another worker
   return jobs
 end

@@ -83,16 +83,21 @@ function operations.forget()
   call('ZREM', key('authors'), input.author)
 end
 
--- Returns the chat to go on after, or '' at the end, and the unanswered questions before it.
-function operations.missed()
+-- Returns the chat to go on after, or '' at the end, and the scope's chats up to it.
+function operations.rooms()
   local chats = call('ZRANGEBYLEX', key('in-use'), '(' .. input.after, '(' .. input.scope .. ';', 'LIMIT', 0, SLICE)
+  return {chats[SLICE] or '', chats}
+end
+
+function operations.missed()
+  local after, chats = unpack(operations.rooms())
   local found = {}
   for _, chat in ipairs(chats) do
     for _, payload in ipairs(call('LRANGE', key('history', chat), 0, -1)) do
       if decode(payload).missed then table.insert(found, payload) end
     end
   end
-  return {chats[SLICE] or '', found}
+  return {after, found}
 end
 
 local function has_text_by(chat, author)

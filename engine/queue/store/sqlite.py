@@ -34,6 +34,7 @@ from engine.queue.store.base import (
 )
 from engine.queue.store.sqlite_file import SqliteFile, transaction
 
+_TEXTS = ("waiting", "history", "outbox")
 _LISTED = "(SELECT value FROM json_each(?))"
 _PAYLOAD = "coalesce(CAST(payload AS TEXT), '')"  # a damaged row may hold NULL or bytes
 _ABANDONED = f"""WHERE CASE WHEN json_valid({_PAYLOAD})
@@ -271,7 +272,7 @@ class SqliteStore(SqliteFile):
 
     @transaction
     def move(self, old: str, new: str) -> None:
-        for table in ("waiting", "history", "outbox"):
+        for table in _TEXTS:
             query = f"UPDATE {table} SET chat = ? || substr(chat, ?) WHERE chat GLOB ?"
             self._changes(query, new, len(old) + 1, f"{old}:*")
         for room in (old, new):
@@ -317,6 +318,12 @@ class SqliteStore(SqliteFile):
         query = f"""SELECT {_PAYLOAD} FROM history
                     WHERE chat GLOB ? AND instr(payload, '"missed":true') ORDER BY chat, id"""
         return Exchange.read_all(self._column(query, f"{scope}:*"))
+
+    @transaction
+    def rooms(self, account: str) -> set[str]:
+        query = " UNION ".join(f"SELECT chat FROM {table} WHERE chat GLOB ?" for table in _TEXTS)
+        chats = self._column(query, *[f"{account}:*"] * len(_TEXTS))
+        return {ChatKey.parse(chat).room for chat in chats}
 
     @transaction
     def _counts(self) -> dict[str, int]:

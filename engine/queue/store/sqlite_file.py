@@ -84,10 +84,9 @@ class SqliteFile(Store):
     _db: sqlite3.Connection
 
     def __init__(self, path: Path | None, limits: Limits) -> None:
-        super().__init__(limits)
+        super().__init__(limits, OutageRetry(_is_outage))
         self._path, self._checkpointer = path, WalCheckpointer(path) if path else None
         self._thread = ThreadPoolExecutor(1, "sqlite")
-        self._retry = OutageRetry(_is_outage)
         self._channels: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._to_notify: set[str] = set()
 

@@ -66,3 +66,5 @@ async def test_missed_questions_are_found_in_any_number_of_chats(store):
     await store.accept([message(n, "why?") for n in range(450)])
     await store.commit([answer(job, missed=True) for job in await store.claim(450)])
     assert len(await store.missed(ACCOUNT)) == 450
+    assert len(await store.rooms(ACCOUNT)) == 450
+    assert await store.rooms("discord:10") == set()

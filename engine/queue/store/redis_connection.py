@@ -1,0 +1,143 @@
+"""A Redis store's connection: opening it, running the script, and upkeep in the background."""
+
+import asyncio
+import json
+import logging
+import uuid
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis import exceptions
+
+from engine.errors import BackchatError
+from engine.lifecycle import end_tasks
+from engine.queue.messages import digest
+from engine.queue.store.base import FORMAT, LASTING, Limits, OutageRetry, Store, check_format
+from engine.queue.store.redis_client import SOCKET_SECONDS, Client, Replication, is_outage
+from engine.queue.store.redis_copy import LastingCopy, Table, save_privately
+
+_SCRIPTS = ("redis.lua", "redis_tables.lua", "redis_queue.lua", "redis_upkeep.lua")
+_DISPATCH = b"return dispatch()"
+_READS = ("changed", "counts", "depth", "missed", "oldest_waiting", "read", "rooms")
+"""These need not wait for a replica."""
+_UPKEEP_SECONDS = 1.0
+log = logging.getLogger(__name__)
+
+
+class RedisConnection(Store):
+    def __init__(self, address: str, home: Path, limits: Limits) -> None:
+        super().__init__(limits, OutageRetry(is_outage))
+        self._client = Client(address)
+        self._redis = self._client.master
+        parts = (Path(__file__).with_name(name).read_bytes() for name in _SCRIPTS)
+        self._script = self._redis.register_script(b"\n".join([*parts, _DISPATCH]))
+        self._replication = Replication(self._redis, self._script)
+        url = urlsplit(address)
+        self._folder = home / f"redis-{digest(url.netloc.rpartition('@')[2] + url.path)[:12]}"
+        """What this host keeps about this one Redis."""
+        self._copy, self._copying = LastingCopy(tables={}), asyncio.Lock()
+        self._generation = ""
+        """Names Redis's data. Every operation fails once that is another, until `_join`."""
+        self._upkeep: list[asyncio.Task[object]] = []
+
+    async def _check_server(self) -> None:
+        await self._redis.set("backchat:format", FORMAT, nx=True)
+        check_format(int(await self._redis.get("backchat:format") or FORMAT), "Redis")
+        version = (await self._redis.info("server"))["redis_version"]
+        if tuple(map(int, str(version).split(".")[:2])) < (6, 2):
+            raise BackchatError(f"Redis {version} is too old; upgrade it to 6.2 or later")
+
+    async def open(self) -> None:
+        self._copy = LastingCopy.load(self._folder / "choices.json")
+        try:
+            await self._check_server()
+            await self._join()
+            await self._refresh_copy()
+        except exceptions.AuthenticationError:
+            raise BackchatError(
+                "Redis refused the password; correct it in BACKCHAT_REDIS_URL"
+            ) from None
+        except (exceptions.RedisError, TypeError) as error:
+            raise BackchatError(
+                f"Cannot use Redis ({_reason(error)}); start it, correct "
+                "BACKCHAT_REDIS_URL, or unset that to use SQLite"
+            ) from None
+        self._upkeep = [asyncio.create_task(_regularly(self._refresh_copy))]
+
+    async def aclose(self) -> None:
+        await end_tasks(self._upkeep)
+        await self._redis.aclose()
+
+    async def risks(self) -> list[str]:
+        info = await self._patiently(self._redis.info)
+        found = []
+        if not info.get("aof_enabled"):
+            found.append('A crash of Redis would lose messages; set "appendonly yes" in redis.conf')
+        if info.get("maxmemory_policy", "noeviction") != "noeviction":
+            found.append(
+                'Redis may evict messages; set "maxmemory-policy noeviction" in redis.conf'
+            )
+        return found
+
+    async def _patiently(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        return await self._retry.call(partial(self._client.reconnecting, call))
+
+    async def _run(self, operation: str, **arguments: object) -> Any:
+        payload = json.dumps(arguments, ensure_ascii=False)
+        while True:
+            call = [operation, payload, self._generation]
+            try:
+                if operation in _READS:
+                    return await self._patiently(partial(self._script, args=call))
+                return await self._patiently(self._replication.attempts(*call))
+            except exceptions.ResponseError as error:
+                if not str(error).startswith("EMPTIED"):
+                    raise
+            await self._join()
+
+    async def _join(self) -> None:
+        """Gives Redis each table of which it has none, or an older one than this host's copy."""
+        tables, generation = self._copy.model_dump()["tables"], uuid.uuid4().hex
+        joined, restored = await self._run("join", format=FORMAT, new=generation, tables=tables)
+        if restored or self._generation not in ("", joined):
+            log.warning(
+                "Redis has lost data, which may include history and waiting messages. "
+                "Restored from the copy in %s: %s",
+                self._folder,
+                ", ".join(sorted(restored)) or "nothing",
+            )
+        self._generation = joined
+
+    async def _refresh_copy(self) -> None:
+        async with self._copying:
+            tables = dict(self._copy.tables)
+            known = {name: tables[name].version if name in tables else "" for name in LASTING}
+            if changed := await self._run("changed", known=known):
+                for name, version, entries in changed:
+                    tables[name] = Table(version=version, entries=dict(entries))
+                self._copy = LastingCopy(tables=tables)
+                await asyncio.to_thread(save_privately, self._folder / "choices.json", self._copy)
+
+    async def wait(self, channel: str, seconds: float) -> None:
+        # To BLPOP, zero means for ever; and the socket's time limit applies to it too.
+        seconds = min(max(seconds, 0.01), 0.4 * SOCKET_SECONDS)
+        await self._patiently(lambda: self._redis.blpop([f"backchat:bell:{channel}"], seconds))
+
+
+def _reason(error: Exception) -> str:
+    """Without the library's description of each Sentinel's client."""
+    reason, *sentinels = str(error).split(" : <")
+    return ": ".join([reason, *(text.rpartition("Error: ")[2] for text in sentinels)]).rstrip(".")
+
+
+async def _regularly(step: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(_UPKEEP_SECONDS)
+        try:
+            await step()
+        except Exception:
+            log.exception("Redis's upkeep failed; trying again in a minute")
+            await asyncio.sleep(60)
