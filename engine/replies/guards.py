@@ -1,4 +1,4 @@
-"""What the bot must not say, and what it says when the model offers nothing else. Free of torch."""
+"""What the bot must not say. Free of torch."""
 
 import itertools
 import random
@@ -13,29 +13,6 @@ from engine.text.language import Language, language_of, words
 _SAME_SHARE = 0.7  # of two texts' word pairs; from here on they say the same thing
 _STUTTER = re.compile(r"(\D{1,8}?)\1{7,}", re.DOTALL)
 _BROKEN_CATEGORIES = {"Cc", "Co", "Cs"}
-
-FALLBACKS: dict[Language, tuple[str, ...]] = {
-    "en": (
-        "I can't think of a good answer to that.",
-        "You've lost me. Could you put it another way?",
-        "That one is beyond me, I'm afraid.",
-        "I have no good reply for that. What else is on your mind?",
-        "I'm stuck for words. Tell me a bit more?",
-        "Nothing sensible comes to me. Shall we try another topic?",
-        "I didn't manage to follow that.",
-        "Sorry, I'm drawing a blank.",
-    ),
-    "zh": (
-        "我想不出该怎么回答。",
-        "我没太听懂，可以换个说法吗？",
-        "这个问题把我难住了。",
-        "这句我接不上来，聊点别的好吗？",
-        "我一时词穷了，再多说一点吧？",
-        "抱歉，我没跟上你的意思。",
-        "这个我还不会回答。",
-        "不好意思，我脑子里一片空白。",
-    ),
-}
 
 
 def is_broken(text: str) -> bool:

@@ -16,7 +16,15 @@ _QUESTION = re.compile(
 )
 
 
+def is_question(text: str) -> bool:
+    return bool(_QUESTION.search(text[-200:]))
+
+
+def lost_lines(turns: Sequence[str]) -> list[str]:
+    return list(_LINES[last_language(turns) or "en"]["lost"])
+
+
 def neutral_lines(turns: Sequence[str]) -> list[str]:
-    asked = [bool(_QUESTION.search(turn[-200:])) for turn in turns[-2:]]
+    asked = list(map(is_question, turns[-2:]))
     form = "question" if asked[-1] else "answer" if asked[0] else "remark"
     return list(_LINES[last_language(turns) or "en"][form])

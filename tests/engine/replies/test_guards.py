@@ -1,6 +1,7 @@
 import pytest
 
-from engine.replies.guards import FALLBACKS, Guard, least_lately
+from engine.replies.guards import Guard, least_lately
+from engine.replies.unsure import lost_lines
 from engine.text.blocklist import Blocklist
 
 SAID = ["I like old westerns the most.", "What about music?"]
@@ -59,9 +60,9 @@ def test_the_operator_extends_the_block_list(tmp_path):
     assert not any(map(blocklist.blocks, ["pacme", "rivals", "c"]))
 
 
-@pytest.mark.parametrize("language", ["en", "zh"])
-def test_fallback_lines_take_turns(language):
+@pytest.mark.parametrize("message", ["Hi", "你好"])
+def test_fallback_lines_take_turns(message):
     turns = []
-    for _ in FALLBACKS[language]:
-        turns += ["?", least_lately(FALLBACKS[language], turns, seed=0)]
-    assert sorted(turns[1::2]) == sorted(FALLBACKS[language])
+    for _ in lost_lines([message]):
+        turns += ["?", least_lately(lost_lines([message]), turns, seed=0)]
+    assert sorted(turns[1::2]) == sorted(lost_lines([message]))

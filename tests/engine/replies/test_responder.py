@@ -8,8 +8,9 @@ from engine.checkpoints.checkpoint import load
 from engine.checkpoints.publishing import publish
 from engine.model.config import DecodeOptions
 from engine.replies.book.answer_book import AnswerBook
-from engine.replies.guards import FALLBACKS, is_broken
+from engine.replies.guards import is_broken
 from engine.replies.responder import Answer, Request, Responder, bare_replies
+from engine.replies.unsure import lost_lines
 from engine.text.blocklist import Blocklist
 from engine.text.language import language_of, words
 
@@ -68,8 +69,8 @@ def test_a_model_stuck_on_one_token_is_bounded_and_gives_way_to_a_fallback(home)
     stuck = LoadedModel.of(load(catalog, "stuck"))
     assert bare_replies(stuck, [Request(["Hi"])]) == [" the" * starter.manifest.text.reply_tokens]
     english, chinese = RESPONDER.respond(stuck, [Request(["Hi"]), Request(["你好"])])
-    assert english.text in FALLBACKS["en"]
-    assert chinese.text in FALLBACKS["zh"]
+    assert english.text in lost_lines(["Hi"])
+    assert chinese.text in lost_lines(["你好"])
 
 
 def test_the_book_answers_first_and_the_guards_leave_it_alone(starter, tmp_path):
