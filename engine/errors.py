@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+HOW_TO_GET_TORCH = (
+    'in the checkout, run: pip install ".[train]" (on Linux without a GPU, add '
+    "--extra-index-url https://download.pytorch.org/whl/cpu for the small CPU build)"
+)
+
 
 class BackchatError(Exception):
     """Shown as one line, without a traceback: say what is wrong and what to do, and no secret."""

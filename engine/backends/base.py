@@ -84,6 +84,8 @@ class Backend(ABC):
         (pool, threads), rows = self._threads(), len(items) * rows_each
         rounds = math.ceil(max(rows / _MOST_ROWS, len(items) / _MOST_ITEMS) / threads)
         parts = min(len(items), rounds * threads, max(1, rows // _FEWEST_ROWS))
+        if parts == 1:
+            return work(items)
         found = list(pool.map(work, [items[first::parts] for first in range(parts)]))
         return [found[index % parts][index // parts] for index in range(len(items))]
 

@@ -1,7 +1,9 @@
 """Pairs a checkpoint with the back end that is fastest on its device."""
 
+import logging
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
@@ -9,24 +11,53 @@ from engine.backends.base import Backend
 from engine.backends.hardware import CPU, Device
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
+from engine.checkpoints.graph_file import graphs_for
+from engine.errors import HOW_TO_GET_TORCH, CheckpointError
 from engine.model.config import Precision
+
+log = logging.getLogger(__name__)
+
+
+def _on_gpu(checkpoint: Checkpoint, exact: bool) -> Backend:
+    import torch
+
+    from engine.backends.graphs import GraphBackend
+
+    model = checkpoint.model
+    # As fast as bfloat16 and more exact, and torch keeps cuDNN's weights ready only in it.
+    half = not exact and torch.cuda.get_device_capability(model.device) >= (7, 0)
+    return GraphBackend(model, torch.float16 if half else torch.float32)
+
+
+def _on_cpu(checkpoint: Checkpoint, exact: bool) -> Backend:
+    from engine.backends.onnx.backend import OnnxBackend
+
+    weights = checkpoint.read_weights()
+    return OnnxBackend(graphs_for(checkpoint, weights), weights, int8=not exact)
 
 
 def backend_for(checkpoint: Checkpoint, precision: Precision = "auto") -> Backend:
-    import torch
-
-    from engine.backends import int8
-    from engine.backends.graphs import GraphBackend
+    # A model from the PyTorch tutorial must go on saying exactly what it said there.
+    exact = precision == "float32" or checkpoint.manifest.model.bridge == "listed"
+    if checkpoint.device != CPU:
+        return _on_gpu(checkpoint, exact)
+    try:
+        return _on_cpu(checkpoint, exact)
+    except ModuleNotFoundError as error:
+        if error.name == "torch":
+            raise CheckpointError(
+                f"Checkpoint {checkpoint.name!r} has no graphs for this version yet, and making "
+                f"them, which is done once, needs torch; {HOW_TO_GET_TORCH}"
+            ) from None
+        if error.name not in ("onnx", "onnxruntime") or not find_spec("torch"):
+            raise
+        cause = f"{error.name} is not installed"
+    except NotImplementedError as error:
+        cause = f"it cannot be exported, because of {error}"
     from engine.backends.pytorch.backend import TorchBackend
 
-    model = checkpoint.model
-    # A model from the PyTorch tutorial must go on saying exactly what it said there.
-    exact = precision == "float32" or model.config.bridge == "listed"
-    if model.device.type == "cuda":
-        # As fast as bfloat16 and more exact, and torch keeps cuDNN's weights ready only in it.
-        half = not exact and torch.cuda.get_device_capability(model.device) >= (7, 0)
-        return GraphBackend(model, torch.float16 if half else torch.float32)
-    return int8.Int8Backend(model) if not exact and int8.is_supported() else TorchBackend(model)
+    log.warning("Running %r in PyTorch, which is slower: %s", checkpoint.name, cause)
+    return TorchBackend(checkpoint.model)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import safetensors.numpy
 from engine.checkpoints.bank import Bank
 from engine.checkpoints.catalog import Catalog, damaged
 from engine.checkpoints.manifest import BANK, TOKENIZER, WEIGHTS, Manifest
-from engine.checkpoints.weights import Weights, in_float32, names_of
+from engine.checkpoints.weights import SCALE, Weights, in_float32, names_of
 from engine.text.config import TextConfig
 from engine.text.subword import SubwordTokenizer
 from engine.text.tokenizer import Tokenizer
@@ -48,11 +48,20 @@ class Checkpoint:
             raise damaged(self.name, MISFIT) from None
         if not all(w.dtype == np.int8 or np.isfinite(w).all() for w in weights.values()):
             raise damaged(self.name, "some weights are not numbers")
+        rounded = [name for name, weight in weights.items() if weight.dtype == np.int8]
+        if np.shape(weights.get("output_bias", 0)) != (len(self.tokenizer),) or any(
+            np.shape(weights.get(name + SCALE, 0)) != (*weights[name].shape[:-1], 1)
+            for name in rounded
+        ):
+            raise damaged(self.name, MISFIT)
         return weights
 
     @cached_property
     def model(self) -> "Seq2Seq":
         """The PyTorch model, in float32 on the device. Talking on a CPU never asks for it."""
+        return self.build_model().to(self.device)
+
+    def build_model(self) -> "Seq2Seq":
         import torch
 
         from engine.model.seq2seq import Seq2Seq
@@ -63,7 +72,7 @@ class Checkpoint:
             model = Seq2Seq.of(self.manifest.model, len(self.tokenizer), state)
         except _PARSING_ERRORS:
             raise damaged(self.name, MISFIT) from None
-        return model.to(self.device).eval().requires_grad_(False)
+        return model.eval().requires_grad_(False)
 
     @property
     def turn_tokenizer(self) -> TurnTokenizer:

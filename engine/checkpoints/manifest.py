@@ -12,6 +12,8 @@ FORMAT = 2
 """Version 2 adds the sentence encoder and the bank; version 1 is read as it is."""
 MANIFEST, WEIGHTS, TOKENIZER = "manifest.json", "weights.safetensors", "tokenizer.model"
 BANK = "bank.safetensors"
+GRAPHS = "graphs.zip"
+"""For ONNX Runtime. It can be made again from the rest, so it may be absent."""
 
 
 class Provenance(BaseModel):

@@ -1,25 +1,28 @@
 """Writes a trained model as a checkpoint."""
 
 import hashlib
+from contextlib import suppress
 from datetime import UTC, datetime
 
-import safetensors.torch
+import safetensors.numpy
 import torch
 from torch import Tensor
 
 from engine.checkpoints.bank import Bank
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.folder import write_atomically
+from engine.checkpoints.graph_file import exported
 from engine.checkpoints.manifest import (
     BANK,
     FORMAT,
+    GRAPHS,
     MANIFEST,
     TOKENIZER,
     WEIGHTS,
     Manifest,
     Provenance,
 )
-from engine.checkpoints.weights import SCALE
+from engine.checkpoints.weights import quantize
 from engine.errors import CheckpointError
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import Tokenizer
@@ -28,21 +31,6 @@ from engine.text.tokenizer import Tokenizer
 def storable(model: torch.nn.Module) -> dict[str, Tensor]:
     """Cloned, because cuDNN keeps a layer's matrices in one buffer, which safetensors refuses."""
     return {key: value.cpu().clone() for key, value in model.state_dict().items()}
-
-
-def round_rows(weight: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """A matrix as integers within ±`steps`, and each row's scale, [rows, 1]."""
-    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / steps
-    return (weight / scale).round().to(torch.int8), scale
-
-
-def quantize(weights: dict[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
-    """Each matrix under `prefix` as int8 with one scale a row: a quarter of the size."""
-    packed = dict(weights)
-    for name, weight in weights.items():
-        if weight.dim() == 2 and name.startswith(prefix):
-            packed[name], packed[name + SCALE] = round_rows(weight, 127)
-    return packed
 
 
 def publish(
@@ -58,12 +46,15 @@ def publish(
     catalog.check_can_publish(name)
     if not all(weight.isfinite().all() for weight in model.parameters()):
         raise CheckpointError(f"Some of {name!r}'s weights are not numbers; train it again")
-    state = storable(model)
+    state = {key: value.numpy() for key, value in storable(model).items()}
     # A sentence encoder comes from the starter in int8 and is not trained on, so it loses nothing.
-    weights = safetensors.torch.save(quantize(state, "" if int8 else "sentence_encoder."))
+    rounded = [key for key in state if int8 or key.startswith("sentence_encoder.")]
+    weights = safetensors.numpy.save(quantize(state, rounded))
     files = {WEIGHTS: weights, TOKENIZER: tokenizer.serialized}
     if bank:
         files[BANK] = bank.serialize()
+    with suppress(ModuleNotFoundError, NotImplementedError):  # loading says what is lacking
+        files[GRAPHS] = exported(model)
     hashes = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
     manifest = Manifest(
         **{field: getattr(provenance, field) for field in Provenance.model_fields},

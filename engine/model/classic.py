@@ -7,13 +7,20 @@ import torch
 from torch import Tensor, nn
 
 from engine.model.config import ModelConfig
-from engine.model.layers import Attention, DecoderState, LayerFactory, Recurrent, dropout_layer
+from engine.model.layers import (
+    Attention,
+    DecoderState,
+    EncoderLayer,
+    Linear,
+    Recurrent,
+    dropout_layer,
+)
 
 _INPUT_GAIN = {"gru": 1.5, "lstm": 2.5}
 
 
 class ClassicCore(nn.Module):
-    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+    def __init__(self, config: ModelConfig, dropout: float) -> None:
         super().__init__()
         width, kind = config.width, config.attention
         self.attends_first = kind == "bahdanau"
@@ -23,13 +30,13 @@ class ClassicCore(nn.Module):
         # A recurrent layer's output lies within ±1, and the sum of two directions within ±2.
         bound = 2 if config.bidirectional and config.bridge != "joined" else 1
         self.output_bound: float | None = None if kind == "none" else 1
-        first = partial(layers.recurrent, config.cell, width, each)
-        later = partial(layers.recurrent, config.cell, stacked, each, 1)
+        first = partial(Recurrent, config.cell, width, each)
+        later = partial(Recurrent, config.cell, stacked, each, 1)
         self.encoder = nn.ModuleList(
-            layers.encoder_layer(later if n else first, config.bidirectional)
+            EncoderLayer(later if n else first, config.bidirectional)
             for n in range(config.encoder_layers)
         )
-        decoder = partial(layers.recurrent, config.cell, state_bound=bound)
+        decoder = partial(Recurrent, config.cell, state_bound=bound)
         inputs = 2 * width if self.attends_first else width
         self.decoder = nn.ModuleList(
             decoder(width, width, bound) if n else decoder(inputs, width)
@@ -38,8 +45,8 @@ class ClassicCore(nn.Module):
         self.dropout = dropout_layer(dropout)
         self.attention = None
         if kind != "none":
-            self.attention = Attention(config, layers, projected=False, bound=bound)
-            self.combine = layers.linear(2 * width, width, bound=bound)
+            self.attention = Attention(config, projected=False, bound=bound)
+            self.combine = Linear(2 * width, width, bound=bound)
         for layer in self.modules():
             if isinstance(layer, Recurrent):
                 # At torch's default scale, the gates shrink a signal away within three layers.
@@ -52,7 +59,7 @@ class ClassicCore(nn.Module):
         return sum(directions[1:], directions[0])
 
     def encode(self, x: Tensor, mask: Tensor) -> DecoderState:
-        rows, last = torch.arange(len(x), device=x.device), mask.sum(1) - 1
+        rows, last = torch.arange(x.shape[0], device=x.device), mask.sum(1) - 1
         layers = cast(list[Recurrent], list(self.decoder))
         depth, listed = len(layers), self.bridge == "listed"
         ends: list[Tensor] = []

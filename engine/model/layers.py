@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from engine.model.batches import padded_ids, slots_for
 from engine.model.config import Cell, ModelConfig
-from engine.text.tokenizer import PAD
 
 Layer = Callable[[Tensor], Tensor]
 LayerState = tuple[Tensor, ...]
@@ -22,11 +22,7 @@ LayerState = tuple[Tensor, ...]
 
 
 def pad(rows: Sequence[Sequence[int]]) -> Tensor:
-    """Rows of ids as one [B, longest] tensor, padded on the right."""
-    lengths = np.fromiter(map(len, rows), np.intp)
-    batch = np.full((len(rows), lengths.max()), PAD, dtype=np.int64)
-    batch[np.arange(batch.shape[1]) < lengths[:, None]] = np.fromiter(chain(*rows), np.int64)
-    return torch.from_numpy(batch)
+    return torch.from_numpy(padded_ids(rows))
 
 
 def _identity(x: Tensor) -> Tensor:
@@ -63,7 +59,7 @@ class Recurrent(nn.Module):
         return (hidden, torch.zeros_like(hidden)) if isinstance(self.rnn, nn.LSTM) else (hidden,)
 
     def forward(self, x: Tensor, state: LayerState | None = None) -> tuple[Tensor, LayerState]:
-        state = state or self.start(x.new_zeros(len(x), self.width))
+        state = state or self.start(x.new_zeros(x.shape[0], self.width))
         if x.shape[1] == 1:
             state = self._step(x[:, 0], state)
             return state[0][:, None], state
@@ -94,7 +90,7 @@ def reverse_rows(x: Tensor, mask: Tensor) -> Tensor:
     """Reverse each row of [B, S, H] within its own length, leaving the padding at the end."""
     positions = torch.arange(x.shape[1], device=x.device)
     order = torch.where(mask, mask.sum(1, keepdim=True) - 1 - positions, positions)
-    firsts = torch.arange(0, mask.numel(), x.shape[1], device=x.device)
+    firsts = torch.arange(x.shape[0], device=x.device) * x.shape[1]
     return x.flatten(0, 1).index_select(0, (firsts[:, None] + order).flatten()).view_as(x)
 
 
@@ -114,21 +110,6 @@ class EncoderLayer(nn.Module):
         return outputs
 
 
-class LayerFactory(NamedTuple):
-    """The classes of a model's layers. A back end may pass its own, which take the same weights."""
-
-    linear: type[Linear] = Linear
-    recurrent: type[Recurrent] = Recurrent
-    norm: type[nn.LayerNorm] = nn.LayerNorm
-    gelu: type[nn.Module] = nn.GELU
-    encoder_layer: type[EncoderLayer] = EncoderLayer
-    sums_in_float64: bool = False
-    """Whether to sum over a source in float64, where the batch's shape hardly changes a result."""
-
-
-TORCH_LAYERS = LayerFactory()
-
-
 class RowLayout(NamedTuple):
     """Maps rows to an equal number of slots for each context, when their numbers differ."""
 
@@ -139,15 +120,11 @@ class RowLayout(NamedTuple):
 def row_layout(
     owners: NDArray[np.intp], contexts: int, slots_each: int, device: torch.device
 ) -> RowLayout | None:
-    """For rows whose contexts are `owners`, in rising order. More slots are added if need be."""
-    rows = np.arange(len(owners))
-    places = rows - owners.searchsorted(owners)
-    slots_each = max(slots_each, places.max() + 1)
-    if len(rows) == contexts * slots_each:
+    """None where every context has as many rows, and no slot is empty."""
+    rows, slots = slots_for(owners, contexts, slots_each)
+    if len(rows) == len(slots):
         return None
-    slots, filled = owners * slots_each + places, np.zeros(contexts * slots_each, np.intp)
-    filled[slots] = rows
-    return RowLayout(torch.from_numpy(filled).to(device), torch.from_numpy(slots).to(device))
+    return RowLayout(torch.from_numpy(rows).to(device), torch.from_numpy(slots).to(device))
 
 
 class AttentionMemory(NamedTuple):
@@ -176,17 +153,15 @@ class Attention(nn.Module):
     scaled, with projections of queries, values and output.
     """
 
-    def __init__(
-        self, config: ModelConfig, layers: LayerFactory, projected: bool, bound: float | None = None
-    ) -> None:
+    def __init__(self, config: ModelConfig, projected: bool, bound: float | None = None) -> None:
         super().__init__()
 
         def linear(wanted: bool, bias: bool = False) -> Layer:
-            return layers.linear(config.width, config.width, bias, bound) if wanted else _identity
+            return Linear(config.width, config.width, bias, bound) if wanted else _identity
 
         kind, each = config.attention, config.width // config.heads
         additive = kind in ("concat", "bahdanau")
-        self.heads, self.in_float64 = config.heads, layers.sums_in_float64
+        self.heads, self.each = config.heads, each
         self.scale = each**-0.5 if projected and not additive else 1.0
         self.query = linear(additive or (projected and kind == "general"), additive)
         self.key = linear(kind != "dot")
@@ -195,12 +170,11 @@ class Attention(nn.Module):
         self.energy = nn.Linear(each, 1, bias=False) if additive else None
 
     def _split(self, x: Tensor, contexts: int) -> Tensor:
-        heads = x.reshape(contexts, -1, self.heads, x.shape[-1] // self.heads).transpose(1, 2)
-        return heads.double() if self.in_float64 else heads
+        return x.reshape(contexts, -1, self.heads, self.each).transpose(1, 2)
 
     def remember(self, states: Tensor, mask: Tensor) -> AttentionMemory:
-        keys = self._split(self.key(states) * self.scale, len(mask))
-        values = self._split(self.value(states), len(mask))
+        keys = self._split(self.key(states) * self.scale, mask.shape[0])
+        values = self._split(self.value(states), mask.shape[0])
         bias = keys.new_zeros(mask.shape).masked_fill(~mask, -torch.inf)
         return AttentionMemory(keys.contiguous(), values.contiguous(), bias[:, None, None])
 
@@ -229,7 +203,7 @@ class Attention(nn.Module):
             context = context.index_select(0, memory.layout.slots)
         if memory.no_context is not None:
             context = torch.cat([context, memory.no_context.expand_as(context)])
-        return self.output(context.float() if self.in_float64 else context)
+        return self.output(context)
 
 
 class DecoderState(NamedTuple):
@@ -238,6 +212,22 @@ class DecoderState(NamedTuple):
 
     def _layers(self, change: Layer) -> tuple[LayerState, ...]:
         return tuple(tuple(map(change, layer)) for layer in self.layers)
+
+    def flat_layers(self) -> list[Tensor]:
+        return list(chain(*self.layers))
+
+    def flat(self) -> list[Tensor]:
+        return [
+            *self.flat_layers(),
+            *(x for m in self.memories for x in (m.keys, m.values, m.bias)),
+        ]
+
+    def with_flat(self, tensors: Sequence[Tensor]) -> "DecoderState":
+        """From what `flat` gives; or with the same memories, from what `flat_layers` gives."""
+        rest = iter(tensors)
+        layers = self._layers(lambda _: next(rest))
+        memories = tuple(AttentionMemory(*three) for three in zip(rest, rest, rest, strict=True))
+        return DecoderState(layers, memories or self.memories)
 
     def repeat(self, times: int) -> "DecoderState":
         """Each row several times over, all reading the one copy of their context."""

@@ -4,18 +4,17 @@ A row of ids may hold several turns, each from BOS to EOS. A turn attends only t
 states are the same in any row, and can be kept for the chat's next reply.
 """
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import torch
-from cachetools import TTLCache
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from engine.model.config import CARE_LABELS, RECENT_TURNS, SentenceEncoderConfig
-from engine.model.layers import TORCH_LAYERS, LayerFactory, pad
+from engine.model.layers import Linear, pad
+from engine.model.turn_cache import TurnCache
 from engine.text.tokenizer import EOS, PAD
 from engine.text.turns import TURN_TOKENS, Turn
 
@@ -24,23 +23,23 @@ _ROWS = 16  # in one pass; more would not stay in a processor's cache
 
 
 class TransformerLayer(nn.Module):
-    def __init__(self, config: SentenceEncoderConfig, layers: LayerFactory) -> None:
+    def __init__(self, config: SentenceEncoderConfig) -> None:
         super().__init__()
-        width, self.heads, self.in_float64 = config.width, config.heads, layers.sums_in_float64
-        self.query_key_value = layers.linear(width, 3 * width)
-        self.output = layers.linear(width, width)
-        self.attention_norm = layers.norm(width, _EPSILON)
+        width, self.heads = config.width, config.heads
+        self.query_key_value = Linear(width, 3 * width)
+        self.output = Linear(width, width)
+        self.attention_norm = nn.LayerNorm(width, _EPSILON)
         self.feed_forward = nn.Sequential(
-            layers.linear(width, 4 * width), layers.gelu(), layers.linear(4 * width, width)
+            Linear(width, 4 * width), nn.GELU(), Linear(4 * width, width)
         )
-        self.norm = layers.norm(width, _EPSILON)
+        self.norm = nn.LayerNorm(width, _EPSILON)
 
     def forward(self, x: Tensor, visible: Tensor) -> Tensor:
         heads = self.query_key_value(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        query, key, value = (heads.double() if self.in_float64 else heads).unbind()
+        query, key, value = heads.unbind()
         read = functional.scaled_dot_product_attention(query, key, value, visible)
         read = read.transpose(1, 2).flatten(2)
-        x = self.attention_norm(x + self.output(read.float() if self.in_float64 else read))
+        x = self.attention_norm(x + self.output(read))
         output: Tensor = self.norm(x + self.feed_forward(x))
         return output
 
@@ -48,12 +47,12 @@ class TransformerLayer(nn.Module):
 class VectorHead(nn.Module):
     """From the mean states of some turns, [B, turns, H], the latest first, to one unit vector."""
 
-    def __init__(self, config: SentenceEncoderConfig, turns: int, layers: LayerFactory) -> None:
+    def __init__(self, config: SentenceEncoderConfig, turns: int) -> None:
         super().__init__()
-        width = config.width
-        self.latest = layers.linear(width, config.vector, bias=False)
+        width, self.turns = config.width, turns
+        self.latest = Linear(width, config.vector, bias=False)
         self.mix = nn.Sequential(
-            layers.linear(turns * width, width), layers.gelu(), layers.linear(width, config.vector)
+            Linear(turns * width, width), nn.GELU(), Linear(width, config.vector)
         )
 
     def forward(self, means: Tensor) -> Tensor:
@@ -61,22 +60,17 @@ class VectorHead(nn.Module):
 
 
 class SentenceEncoder(nn.Module):
-    def __init__(
-        self,
-        config: SentenceEncoderConfig,
-        dropout: float = 0.0,
-        layers: LayerFactory = TORCH_LAYERS,
-    ) -> None:
+    def __init__(self, config: SentenceEncoderConfig, dropout: float = 0.0) -> None:
         super().__init__()
         self.config = config
         self.embedding = nn.Embedding(config.vocabulary, config.width)
         self.position = nn.Embedding(TURN_TOKENS, config.width)
-        self.norm = layers.norm(config.width, _EPSILON)
+        self.norm = nn.LayerNorm(config.width, _EPSILON)
         self.dropout = nn.Dropout(dropout)
-        self.layers = nn.ModuleList(TransformerLayer(config, layers) for _ in range(config.layers))
-        self.context_head = VectorHead(config, RECENT_TURNS, layers)
-        self.reply_head = VectorHead(config, 1, layers)
-        self.care_head = layers.linear(config.width, len(CARE_LABELS))
+        self.layers = nn.ModuleList(TransformerLayer(config) for _ in range(config.layers))
+        self.context_head = VectorHead(config, RECENT_TURNS)
+        self.reply_head = VectorHead(config, 1)
+        self.care_head = Linear(config.width, len(CARE_LABELS))
 
     def forward(self, ids: Tensor) -> Tensor:
         """Each token's state, [B, S, H]."""
@@ -107,18 +101,16 @@ class StateAdapter(nn.Module):
     Each also gets its turn's age, and the context's vector, so that every step reads the gist.
     """
 
-    def __init__(
-        self, config: SentenceEncoderConfig, width: int, dropout: float, layers: LayerFactory
-    ) -> None:
+    def __init__(self, config: SentenceEncoderConfig, width: int, dropout: float) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
-        self.token = layers.linear(config.width, width)
-        self.context = layers.linear(config.vector, width, bias=False)
+        self.token = Linear(config.width, width)
+        self.context = Linear(config.vector, width, bias=False)
         self.age = nn.Parameter(torch.zeros(RECENT_TURNS, width))
 
     def forward(self, ids: Tensor, states: Tensor, context: Tensor) -> Tensor:
         age = functional.embedding(turns_after(ids).clamp(max=RECENT_TURNS - 1), self.age)
-        gist = self.context(context * context.shape[1] ** 0.5)
+        gist = self.context(context * self.context.in_features**0.5)
         adapted: Tensor = self.token(self.dropout(states)) + age + gist[:, None]
         return adapted
 
@@ -152,41 +144,15 @@ def encode_turns(encoder: Callable[[Tensor], Tensor], turns: Sequence[Turn]) -> 
     return [states[index] for index in range(len(turns))]
 
 
-def split_turns(source: Iterable[int]) -> list[Turn]:
-    turns: list[list[int]] = [[]]
-    for token in source:
-        if token != PAD:
-            turns[-1].append(token)
-        if token == EOS:
-            turns.append([])
-    return [tuple(turn) for turn in turns if turn]
-
-
-class TurnStates:
-    """Encodes each turn once, while it is among the latest `tokens` and `seconds`.
-
-    Only a turn's hash is kept with its states, and not its text. Safe to share between threads.
-    """
-
+class TurnStates(TurnCache[Tensor]):
     def __init__(self, encoder: Callable[[Tensor], Tensor], tokens: int, seconds: float) -> None:
-        self._encoder, self._lock = encoder, threading.Lock()
-        self._kept: TTLCache[int, Tensor] = TTLCache(tokens, seconds, getsizeof=len)
+        @torch.no_grad()
+        def encode(turns: Sequence[Turn]) -> list[Tensor]:
+            return list(map(torch.clone, encode_turns(encoder, turns)))
 
-    @torch.no_grad()
-    def of(self, turns: Sequence[Turn]) -> list[Tensor]:
-        with self._lock:
-            kept = {turn: self._kept.get(hash(turn)) for turn in turns}
-        found = {turn: states for turn, states in kept.items() if states is not None}
-        if new := [turn for turn in kept if turn not in found]:
-            # Copied, or one kept turn would hold its whole batch in memory.
-            found.update(zip(new, map(torch.clone, encode_turns(self._encoder, new)), strict=True))
-            with self._lock:
-                self._kept.update((hash(turn), found[turn]) for turn in new)
-        return [found[turn] for turn in turns]
+        super().__init__(encode, tokens, seconds)
 
     def of_sources(self, source: Tensor) -> Tensor:
         """What the encoder would give for `source`, [B, S], with zeros at the padding."""
-        rows = [split_turns(row) for row in source.tolist()]
-        states = iter(self.of(list(chain(*rows))))
-        joined = pad_sequence([torch.cat([next(states) for _ in row]) for row in rows], True)
+        joined = pad_sequence(list(map(torch.cat, self.of_rows(source.tolist()))), True)
         return functional.pad(joined, (0, 0, 0, source.shape[1] - joined.shape[1]))

@@ -11,39 +11,40 @@ from torch.overrides import TorchFunctionMode
 from engine.model.classic import ClassicCore
 from engine.model.config import ModelConfig
 from engine.model.layers import (
-    TORCH_LAYERS,
     Attention,
     AttentionMemory,
     DecoderState,
-    LayerFactory,
+    EncoderLayer,
     LayerState,
+    Linear,
+    Recurrent,
     dropout_layer,
 )
 from engine.model.sentence_encoder import SentenceEncoder, StateAdapter, recent_means
 from engine.text.tokenizer import BOS, PAD
 
 
-def _feed_forward(width: int, layers: LayerFactory) -> nn.Sequential:
+def _feed_forward(width: int) -> nn.Sequential:
     return nn.Sequential(
-        layers.norm(width),
-        layers.linear(width, 2 * width),
-        layers.gelu(),
-        layers.linear(2 * width, width),
+        nn.LayerNorm(width),
+        Linear(width, 2 * width),
+        nn.GELU(),
+        Linear(2 * width, width),
     )
 
 
 class EncoderBlock(nn.Module):
-    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+    def __init__(self, config: ModelConfig, dropout: float) -> None:
         super().__init__()
         width = config.width
-        self.norm = layers.norm(width)
+        self.norm = nn.LayerNorm(width)
         each = width // 2 if config.bidirectional else width
-        self.reader = layers.encoder_layer(
-            partial(layers.recurrent, config.cell, width, each), config.bidirectional
+        self.reader = EncoderLayer(
+            partial(Recurrent, config.cell, width, each), config.bidirectional
         )
-        self.mix = layers.linear(width, width, bias=False, bound=1)
+        self.mix = Linear(width, width, bias=False, bound=1)
         self.dropout = dropout_layer(dropout)
-        self.feed_forward = _feed_forward(width, layers)
+        self.feed_forward = _feed_forward(width)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = x + self.dropout(self.mix(torch.cat(self.reader(self.norm(x), mask), -1)))
@@ -51,16 +52,16 @@ class EncoderBlock(nn.Module):
 
 
 class DecoderBlock(nn.Module):
-    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+    def __init__(self, config: ModelConfig, dropout: float) -> None:
         super().__init__()
         width = config.width
-        self.norm = layers.norm(width)
-        self.recurrent = layers.recurrent(config.cell, width, width)
-        self.mix = layers.linear(width, width, bias=False, bound=1)
-        self.query_norm = layers.norm(width)
-        self.attention = Attention(config, layers, projected=True)
+        self.norm = nn.LayerNorm(width)
+        self.recurrent = Recurrent(config.cell, width, width)
+        self.mix = Linear(width, width, bias=False, bound=1)
+        self.query_norm = nn.LayerNorm(width)
+        self.attention = Attention(config, projected=True)
         self.dropout = dropout_layer(dropout)
-        self.feed_forward = _feed_forward(width, layers)
+        self.feed_forward = _feed_forward(width)
 
     def forward(
         self, x: Tensor, state: LayerState, memory: AttentionMemory
@@ -79,15 +80,15 @@ class ResidualCore(nn.Module):
 
     output_bound: float | None = None
 
-    def __init__(self, config: ModelConfig, dropout: float, layers: LayerFactory) -> None:
+    def __init__(self, config: ModelConfig, dropout: float) -> None:
         super().__init__()
         self.encoder = nn.ModuleList(
-            EncoderBlock(config, dropout, layers) for _ in range(config.encoder_layers)
+            EncoderBlock(config, dropout) for _ in range(config.encoder_layers)
         )
-        self.encoder_norm = layers.norm(config.width)
-        self._blocks = [DecoderBlock(config, dropout, layers) for _ in range(config.decoder_layers)]
+        self.encoder_norm = nn.LayerNorm(config.width)
+        self._blocks = [DecoderBlock(config, dropout) for _ in range(config.decoder_layers)]
         self.decoder = nn.ModuleList(self._blocks)
-        self.decoder_norm = layers.norm(config.width)
+        self.decoder_norm = nn.LayerNorm(config.width)
 
     def encode(self, x: Tensor, mask: Tensor) -> DecoderState:
         for block in self.encoder:
@@ -116,46 +117,35 @@ class _SkipNormal(TorchFunctionMode):
 
 class Seq2Seq(nn.Module):
     def __init__(
-        self,
-        config: ModelConfig,
-        vocabulary: int,
-        dropout: float = 0.0,
-        word_dropout: float = 0.0,
-        layers: LayerFactory = TORCH_LAYERS,
+        self, config: ModelConfig, vocabulary: int, dropout: float = 0.0, word_dropout: float = 0.0
     ) -> None:
         super().__init__()
-        self.config, self._sums_in_float64 = config, layers.sums_in_float64
+        self.config = config
         self.embedding = nn.Embedding(vocabulary, config.width)
         # A matrix that also writes the logits has to start small, so it is scaled up for reading.
         self.embedding_scale: float = config.width**0.5 if config.tie_output else 1.0
         nn.init.normal_(self.embedding.weight, std=0.5 / self.embedding_scale)
         self.word_dropout = dropout_layer(word_dropout, nn.Dropout1d)
         core = ResidualCore if config.layout == "residual" else ClassicCore
-        self.core = core(config, dropout, layers)
+        self.core = core(config, dropout)
         self.output = None if config.tie_output else nn.Linear(config.width, vocabulary, bias=False)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary))
         self.sentence_encoder = None
         if sentences := config.sentence_encoder:
-            self.sentence_encoder = SentenceEncoder(sentences, layers=layers)
-            self.adapter = StateAdapter(sentences, config.width, dropout, layers)
+            self.sentence_encoder = SentenceEncoder(sentences)
+            self.adapter = StateAdapter(sentences, config.width, dropout)
 
     @classmethod
-    def of(
-        cls,
-        config: ModelConfig,
-        vocabulary: int,
-        weights: dict[str, Tensor],
-        layers: LayerFactory = TORCH_LAYERS,
-    ) -> Self:
+    def of(cls, config: ModelConfig, vocabulary: int, weights: dict[str, Tensor]) -> Self:
         """Built without storage first, so that no config can ask for more memory than `weights`."""
         with torch.device("meta"), _SkipNormal():
-            model = cls(config, vocabulary, layers=layers)
+            model = cls(config, vocabulary)
         model.load_state_dict({k: v.float().contiguous() for k, v in weights.items()}, assign=True)
         return model
 
-    def rebuilt(self, layers: LayerFactory = TORCH_LAYERS) -> Self:
-        """A copy for inference, made of `layers`. It shares the weights' memory."""
-        copy = self.of(self.config, len(self.output_bias), self.state_dict(), layers)
+    def rebuilt(self) -> Self:
+        """A copy for inference. It shares the weights' memory."""
+        copy = self.of(self.config, len(self.output_bias), self.state_dict())
         return copy.eval().requires_grad_(False)
 
     @property
@@ -170,11 +160,7 @@ class Seq2Seq(nn.Module):
         if self.sentence_encoder is None:
             return self.core.encode(self._embed(source), source != PAD)
         states = self.sentence_encoder(source) if states is None else states
-        if self._sums_in_float64:
-            means = recent_means(source, states.double()).float()
-        else:
-            means = recent_means(source, states)
-        context = self.sentence_encoder.context_head(means)
+        context = self.sentence_encoder.context_head(recent_means(source, states))
         return self.core.encode(self.adapter(source, states, context), source != PAD)
 
     @property

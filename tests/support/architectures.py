@@ -6,6 +6,8 @@ from itertools import product
 import pytest
 import torch
 
+from engine.backends.onnx.backend import OnnxBackend
+from engine.export.programs import export
 from engine.model.config import ModelConfig, SentenceEncoderConfig
 from engine.model.seq2seq import Seq2Seq
 from engine.text.tokenizer import EOS
@@ -66,3 +68,8 @@ def rows(seed, lengths=(1, 9, 4, 6)):
 
 def tokens(found):
     return [[candidate.tokens for candidate in candidates] for candidates in found]
+
+
+def onnx_backend(model, int8=True):
+    weights = {name: weight.numpy() for name, weight in model.state_dict().items()}
+    return OnnxBackend(export(model), weights, int8)

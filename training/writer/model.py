@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from engine.backends.draws import Draw, sampling_table
-from engine.backends.pytorch.sampling import choose, top
+from engine.backends.pytorch.sampling import top
 from engine.checkpoints.catalog import Catalog, check_name
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.manifest import MANIFEST, WEIGHTS
 from engine.checkpoints.publishing import storable
 from engine.errors import BackchatError
 from engine.model.layers import Recurrent
+from engine.model.sampling import choose
 from engine.text.split import join_words, split_words
 
 CONTEXT = 20

@@ -17,6 +17,7 @@ from engine.backends.base import SHORTEST_SOURCE, Rows, bucket
 from engine.backends.draws import Candidate, Draw, candidates_of, first_bans, sampling_table
 from engine.backends.pytorch.steps import Steps
 from engine.model.layers import DecoderState, pad, row_layout
+from engine.model.sampling import choose
 from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 
 _GROUP = 16
@@ -48,17 +49,6 @@ def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     tokens = (chosen.unsqueeze(2) + torch.arange(0, size, groups)).view(rows, -1)
     values, places = scores.gather(1, tokens).topk(count)
     return values, tokens.gather(1, places)
-
-
-def choose(best: Tensor, tokens: Tensor, settings: Tensor) -> Tensor:
-    """One of each row's `top` tokens, [B, 1], by inverting the cumulative distribution."""
-    temperature, top_k, top_p, noise = settings.chunk(4, 1)
-    weights = (best / temperature).softmax(1)
-    weights *= torch.arange(best.shape[1], device=best.device) < top_k
-    mass = weights.cumsum(1)
-    weights *= mass - weights < top_p * mass[:, -1:]
-    mass = weights.cumsum(1)
-    return tokens.gather(1, (mass < noise * mass[:, -1:]).sum(1, keepdim=True))
 
 
 def padded(sources: Rows, fixed_shapes: bool) -> Tensor:

@@ -9,20 +9,25 @@ import numpy as np
 import pytest
 import torch
 
-from engine.backends import int8
 from engine.backends.draws import Draw
 from engine.backends.graphs import GraphBackend
 from engine.backends.loaded import LoadedModel
 from engine.backends.pytorch.backend import TorchBackend
 from engine.backends.pytorch.sampling import sample
-from engine.model import seq2seq
 from engine.model.layers import pad
 from engine.replies.decoding.decoder import propose
 from engine.text.tokenizer import BOS, EOS
-from tests.support.architectures import EVERY_CONFIG, NO_GPU, SENTENCES, rows, tokens, untrained
+from tests.support.architectures import (
+    EVERY_CONFIG,
+    NO_GPU,
+    SENTENCES,
+    onnx_backend,
+    rows,
+    tokens,
+    untrained,
+)
 
 PROMPTS = Path(__file__).parents[3] / "benchmarks" / "sensible"
-NO_INT8 = pytest.mark.skipif(not int8.is_supported(), reason="needs an x86 processor with AVX2")
 
 
 def prompts(language, count):
@@ -31,7 +36,7 @@ def prompts(language, count):
 
 def backend_in(dtype, model):
     if dtype == torch.int8:
-        return int8.Int8Backend(model)
+        return onnx_backend(model)
     return (
         GraphBackend(model, dtype)
         if dtype == torch.float16 or model.device.type == "cuda"
@@ -49,7 +54,7 @@ EVERY_BACKEND = pytest.mark.parametrize(
     [
         (torch.float32, "cpu", 1e-5),
         (torch.float16, "cpu", 0.01),
-        pytest.param(torch.int8, "cpu", 0.08, marks=NO_INT8),
+        (torch.int8, "cpu", 0.08),
         pytest.param(torch.float16, "cuda", 0.01, marks=[pytest.mark.cuda, NO_GPU]),
     ],
     ids=str,
@@ -84,69 +89,22 @@ def test_each_source_may_have_any_number_of_replies():
 
 
 @EVERY_BACKEND
-def test_turn_means_and_decoding_share_one_pass_over_each_turn(dtype, device, error):
+def test_turn_means_and_decoding_share_one_pass_over_each_turn(monkeypatch, dtype, device, error):
     model, turns = untrained(SENTENCES), [(BOS, 4, 5, EOS), (BOS, 6, EOS), (BOS, 4, 5, EOS)]
     expected = torch.cat([model.sentence_encoder(pad([turn])).mean(1) for turn in turns])
-    backend, passes = backend_in(dtype, model.to(device)), []
+    backend = backend_in(dtype, model.to(device))
     torch.testing.assert_close(
         torch.tensor(backend.turn_means(turns)), expected, atol=error, rtol=0
     )
-    backend.model.sentence_encoder.position.register_forward_hook(lambda *_: passes.append(1))
-    sample(backend, [turns[0] + turns[1]], [Draw()], 3)
+    monkeypatch.setattr(backend._turn_states, "_encode", pytest.fail)
+    backend.sample([turns[0] + turns[1]], [Draw()], 3)
     backend.token_log_p([turns[1]], [[(5, EOS)]])
-    assert not passes
-
-
-@NO_INT8
-@EVERY_CONFIG
-def test_in_int8_a_chat_scores_the_same_alone_and_in_a_batch(config):
-    model, sources, replies = untrained(config), rows(0, range(1, 20)), rows(1, [6] * 19)
-    pairs = zip(sources, replies, strict=True)
-    alone = [nats(int8.Int8Backend(model), [source], [reply]) for source, reply in pairs]
-    together = nats(int8.Int8Backend(model), sources, replies)
-    np.testing.assert_allclose(together, np.concatenate(alone), atol=1e-5, rtol=0)
-
-
-@EVERY_BACKEND
-def test_a_stock_torch_layer_can_be_added_to_the_encoder(monkeypatch, dtype, device, error):
-    class Block(torch.nn.Module):
-        def __init__(self, config, dropout, layers):
-            super().__init__()
-            self.stock = torch.nn.TransformerEncoderLayer(config.width, 2, 32, batch_first=True)
-
-        def forward(self, x, mask):
-            return self.stock(x, src_key_padding_mask=~mask)
-
-    monkeypatch.setattr(seq2seq, "EncoderBlock", Block)
-    model = untrained(SENTENCES.model_copy(update={"encoder_layers": 1}))
-    sources, replies = rows(0), rows(1, [4] * 4)
-    expected = model(pad(sources), pad(replies)).flatten()
-    backend = backend_in(dtype, model.to(device))
-    np.testing.assert_allclose(nats(backend, sources, replies), expected, atol=error, rtol=0)
-    assert len(sample(backend, sources, [Draw()] * 4, 5, scored=True)) == 4
-
-
-@NO_INT8
-@pytest.mark.parametrize("bound", [None, 2])
-def test_the_largest_values_do_not_overflow(bound):
-    weight, bias = torch.tensor([[3.0], [-0.5]]).expand(2, 512), torch.tensor([1.0, 2.0])
-    x = torch.tensor([[2.0], [-2.0], [0.0]]).expand(3, 512).contiguous()
-    torch.testing.assert_close(int8.linear(weight, bias, bound)(x), x @ weight.T + bias)
-
-
-@NO_INT8
-def test_a_loud_row_leaves_a_quiet_one_as_it_was():
-    torch.manual_seed(0)
-    weight, x = torch.randn(40, 64), torch.randn(2, 64) * torch.tensor([[1e-3], [1e3]])
-    layer = int8.linear(weight, None)
-    assert torch.equal(layer(x)[:1], layer(x[:1]))
-    torch.testing.assert_close(layer(x)[0], weight @ x[0], atol=5e-4, rtol=0)
 
 
 @pytest.mark.parametrize(
     ("dtype", "device"),
     [
-        pytest.param(torch.int8, "cpu", marks=NO_INT8),
+        (torch.int8, "cpu"),
         (torch.float16, "cpu"),
         pytest.param(torch.float16, "cuda", marks=[pytest.mark.cuda, NO_GPU]),
     ],

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 import safetensors.torch
 import torch
 from hypothesis import HealthCheck, given, settings
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import load
 from engine.checkpoints.manifest import MANIFEST, TOKENIZER, WEIGHTS, Manifest
-from engine.checkpoints.publishing import quantize
+from engine.checkpoints.weights import quantize
 from engine.errors import CheckpointError
 from engine.model.config import ModelConfig
 from engine.replies.responder import Request, bare_replies
@@ -105,7 +106,9 @@ def test_any_value_in_any_field_of_the_manifest(catalog, path, value):
 @QUICK
 @given(st.data())
 def test_any_tensor_in_place_of_any_weight(catalog, data):
-    weights = quantize(safetensors.torch.load(original(catalog, WEIGHTS)))
+    stored = safetensors.numpy.load(original(catalog, WEIGHTS))
+    rounded = quantize(stored, stored)
+    weights = {name: torch.from_numpy(weight) for name, weight in rounded.items()}
     name = data.draw(st.sampled_from(sorted(weights)))
     shapes = st.just(weights[name].shape) | st.lists(st.integers(0, 50), max_size=3)
     number = data.draw(st.sampled_from([0, 1, 3e38, -1e30, torch.nan, torch.inf]))

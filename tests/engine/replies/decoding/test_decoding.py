@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from engine.backends.draws import Candidate, Draw, sampling_table
-from engine.backends.pytorch.sampling import choose, top
+from engine.backends.pytorch.sampling import top
 from engine.model.config import DecodeOptions
+from engine.model.sampling import choose
 from engine.replies.decoding.decoder import (
     Task,
     beam_score,

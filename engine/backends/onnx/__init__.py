@@ -1,0 +1,1 @@
+"""ONNX Runtime as a back end: what every processor runs."""

@@ -1,0 +1,173 @@
+"""Runs the graphs of `engine.export`. A whole batch of replies is written in one call."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.backends.base import CACHED_SECONDS, CACHED_TOKENS, Backend, Floats, Rows
+from engine.backends.draws import Candidate, Draw, candidates_of, first_bans, sampling_table
+from engine.backends.onnx.sessions import Sessions
+from engine.checkpoints.graph_file import Graphs
+from engine.checkpoints.weights import Weights
+from engine.model.batches import padded_ids, slots_for
+from engine.model.turn_cache import TurnCache
+from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
+from engine.text.turns import Turn
+
+_MOST_THREADS = 8
+_PASS_TOKENS, _PASS_PADDING = 256, 16  # a pass of the encoder costs as much as a few more tokens
+State = list[NDArray[Any]]
+"""The decoder's first state. Each array has a row for each context."""
+
+
+@cache
+def _pool() -> tuple[ThreadPoolExecutor, int]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    threads = int(asked) if asked.isdecimal() and int(asked) else min(cores or 1, _MOST_THREADS)
+    return ThreadPoolExecutor(threads, "backend"), threads
+
+
+def _of_like_length(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
+    group: list[Turn] = []
+    for turn in sorted(turns, key=len):
+        size = len(turn) * len(group)
+        if size > _PASS_TOKENS or size - sum(map(len, group)) > _PASS_PADDING:
+            yield group
+            group = []
+        group.append(turn)
+    yield group
+
+
+def _encode_turns(sessions: Sessions, turns: Sequence[Turn]) -> list[Floats]:
+    """Each in a row of its own: at another place in a row, its sums would round differently."""
+    found: dict[Turn, Floats] = {}
+    for group in _of_like_length(turns):
+        (states,) = sessions.run("turns", padded_ids(group))
+        found.update((turn, x[: len(turn)].copy()) for turn, x in zip(group, states, strict=True))
+    return [found[turn] for turn in turns]
+
+
+def _hypotheses(*steps: NDArray[Any]) -> list[Candidate]:
+    """From one context's part of what the beam's graph gives, each [steps, width]."""
+    ended, ended_after, going, parents, tokens = (x.tolist() for x in steps)
+
+    def leading_to(step: int, place: int) -> list[int]:
+        written = []
+        for earlier in range(step, -1, -1):
+            written.append(tokens[earlier][place])
+            place = parents[earlier][place]
+        return written[::-1]
+
+    finished = [
+        Candidate((*leading_to(step - 1, ended_after[step][n]), EOS), ended[step][n])
+        for step, n in np.argwhere(steps[0] > -np.inf).tolist()
+    ]
+    return finished or [
+        Candidate(tuple(leading_to(len(going) - 1, place)), score)
+        for place, score in enumerate(going[-1])
+        if score > -np.inf
+    ]
+
+
+class OnnxBackend(Backend):
+    def __init__(self, graphs: Graphs, weights: Weights, int8: bool = True) -> None:
+        self._sessions = Sessions(graphs, weights, int8)
+        self._run, self._vocabulary = self._sessions.run, len(weights["output_bias"])
+        self._turn_states: TurnCache[Floats] | None = None
+        if "float32/turns" in graphs:
+            encode = partial(_encode_turns, self._sessions)
+            self._turn_states = TurnCache(encode, CACHED_TOKENS, CACHED_SECONDS)
+
+    def _encode(self, sources: Rows) -> State:
+        ids = padded_ids(sources)
+        if self._turn_states is None:
+            return self._run("encode", ids)
+        found = np.concatenate(list(chain(*self._turn_states.of_rows(sources))))
+        states = np.zeros((*ids.shape, found.shape[1]), np.float32)
+        states[ids != PAD] = found
+        return self._run("encode", ids, states)
+
+    def _banned(self, draws: Sequence[Draw], rows: Sequence[int] | int) -> Floats:
+        bans = first_bans(draws, len(draws))
+        if bans is None:
+            return np.zeros((1, self._vocabulary), np.float32)
+        return np.where(bans, np.float32(-np.inf), np.float32(0)).repeat(rows, 0)
+
+    def sample(
+        self, sources: Rows, draws: Sequence[Draw], length: int, scored: bool = False
+    ) -> list[list[Candidate]]:
+        counts, widest = [draw.count for draw in draws], max(draw.top_k for draw in draws)
+        each = max(counts)
+        wanted = (np.arange(each) < np.array(counts)[:, None]).astype(np.int64)
+        given: list[Any] = [*self._encode(sources), length, self._banned(draws, counts), wanted]
+        if widest == 1 and not scored:
+            tokens, *log_p = self._run("greedy", *given)
+        else:
+            table = sampling_table(draws, each, length, length)
+            tokens, *log_p = self._run("sample", *given, table, min(widest, self._vocabulary))
+        scores = log_p[0].T[None] if scored else np.zeros((0, *tokens.T.shape), np.float32)
+        written = candidates_of(tokens.T, scores)
+        found = [written[i * each : i * each + count] for i, count in enumerate(counts)]
+        return self._with_priors(found) if scored else found
+
+    def _with_priors(self, found: list[list[Candidate]]) -> list[list[Candidate]]:
+        (log_p,) = self._token_log_p([(NO_CONTEXT, [c.tokens for c in chain(*found)])])
+        priors = (float(tokens.sum(dtype=np.float64)) for tokens in log_p)
+        return [[c._replace(log_prior=next(priors)) for c in own] for own in found]
+
+    def beam_search(
+        self, sources: Rows, draws: Sequence[Draw], length: int
+    ) -> list[list[Candidate]]:
+        by_width: dict[int, list[int]] = defaultdict(list)
+        for index, draw in enumerate(draws):
+            by_width[draw.count].append(index)
+        found: dict[int, list[Candidate]] = {}
+        for width, indexes in by_width.items():
+            start = np.full((len(indexes), width), -np.inf, np.float32)
+            start[:, 0] = 0
+            state = self._encode([sources[index] for index in indexes])
+            banned = self._banned([draws[index] for index in indexes], 1)
+            tried = min(width + 1, self._vocabulary - EOS)
+            steps = self._run("beam", *state, length, banned, start, tried)
+            for row, index in enumerate(indexes):
+                found[index] = _hypotheses(*(x[:, row] for x in steps))
+        return [found[index] for index in range(len(draws))]
+
+    def attention(self, source: Sequence[int], reply: Sequence[int]) -> Floats:
+        (weights,) = self._run("attention", *self._encode([source]), _read_for([reply]))
+        return np.asarray(weights[0])
+
+    def head(self, name: str, means: Floats) -> Floats:
+        return self._run(name, means)[0]
+
+    def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]:
+        if self._turn_states is None:
+            raise ValueError("This model has no sentence encoder")
+        return [states.sum(0) / np.float32(len(states)) for states in self._turn_states.of(turns)]
+
+    def _scorer(self, sources: Rows) -> Callable[[NDArray[np.intp], Rows], Floats]:
+        return partial(self._score, self._encode(sources))
+
+    def _score(self, state: State, owners: NDArray[np.intp], replies: Rows) -> Floats:
+        if len(contexts := np.unique(owners)) < len(state[0]):
+            state, owners = [x[contexts] for x in state], contexts.searchsorted(owners)
+        read, lengths = _read_for(replies), np.fromiter(map(len, replies), np.intp)
+        real = np.flatnonzero(np.arange(read.shape[1]) < lengths[:, None])
+        layout, target = slots_for(owners, len(contexts), 1), np.fromiter(chain(*replies), np.int64)
+        return self._run("score", *state, owners, *layout, read, real, target)[0]
+
+    def _threads(self) -> tuple[ThreadPoolExecutor, int]:
+        return _pool()
+
+
+def _read_for(replies: Rows) -> NDArray[np.int64]:
+    """What the decoder reads in order to predict them."""
+    return padded_ids([(BOS, *reply[:-1]) for reply in replies])
