@@ -67,6 +67,13 @@ async def test_a_store_keeps_its_queues_history_and_choices(settings):
         assert await store.depth(CHANNEL.account) == (0, 0)
 
 
+async def test_what_an_earlier_release_stored_is_erased_from_its_file(sample, home):
+    assert b"I like purple" in (home / "backchat.db").read_bytes()
+    async with open_store(AllSettings()) as store:
+        await store.forget(said(DIRECT, 1, "").author)
+        assert not [file for file in home.glob("*.db*") if b"I like purple" in file.read_bytes()]
+
+
 async def test_an_exchange_of_an_earlier_release_can_be_replaced(settings):
     async with open_store(settings) as store:
         (job,) = (job for job in await store.claim(9) if job.chat == DIRECT)

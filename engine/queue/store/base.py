@@ -17,7 +17,7 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 from engine.errors import BackchatError
 from engine.queue.messages import ChatJob, ChatKey, Commit, Exchange, Message, Outcome, Reply
 
-FORMAT = 1
+FORMAT = 2
 WORK = "work"
 """The notification channel for new tickets. Each account has one of its own name, for replies."""
 ACCOUNTS = "accounts"
@@ -29,8 +29,11 @@ LASTING = (ACCOUNTS, "allowed", "blocked", "formerly", "pins", "pointer", "prefe
 VERSIONS = "versions"
 SOURCE = "source:"
 """Begins the names of the counts of replies by source."""
+REPEATING_SOURCES = ("model", "")
+"""Their replies may repeat what anyone in the chat has said. The others' are fixed texts."""
+REDACTED = "…"
 SEEN_SECONDS = 25 * 3600  # a platform may offer an unconfirmed message again for 24 hours
-_SWEEP_SECONDS = 300.0
+SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]
 LONGEST_PAUSE = 2.0
@@ -80,6 +83,8 @@ class Depth(NamedTuple):
 class Store(ABC):
     def __init__(self, limits: Limits, retry: "OutageRetry") -> None:
         self.limits, self._retry = limits, retry
+        self.leftover_seconds = 0.0
+        """How long the text that was last erased may stay in the store's files."""
 
     @abstractmethod
     async def open(self) -> None:
@@ -147,7 +152,10 @@ class Store(ABC):
 
     @abstractmethod
     async def forget(self, author: str) -> None:
-        """The same for one person's share of every chat."""
+        """The same for one person's share of every chat.
+
+        In those chats' history, the replies of REPEATING_SOURCES to others become REDACTED.
+        """
 
     @abstractmethod
     async def clear(self, scope: str) -> None:
@@ -227,7 +235,7 @@ class Store(ABC):
     async def sweep_periodically(self) -> None:
         while True:
             await self.sweep()
-            await asyncio.sleep(_SWEEP_SECONDS)
+            await asyncio.sleep(SWEEP_SECONDS)
 
 
 def check_format(found: int, where: str) -> None:

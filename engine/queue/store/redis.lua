@@ -14,6 +14,7 @@
 --   held:ACCOUNT    hash: how many messages are `waiting`, and how many replies `unsent`
 --   in-use          sorted set, by name: the chats that hold anything, for finding a room's
 --   chats:AUTHOR    set: the chats that may hold this person's words
+--   speakers:CHAT   set: the reverse of that, for a chat that moves
 --   authors         sorted set: author -> when they last wrote, for pruning those sets
 --   bell:NAME       list: a notification channel, with one element while a notification is pending
 --   generation      a random name for all this data, which tells a client that it has been lost
@@ -156,8 +157,13 @@ local function requeue_outbox(chat)
 end
 
 local function note_author(chat, author)
-  call('SADD', key('chats', author), chat)
+  if call('SADD', key('chats', author), chat) == 1 then call('SADD', key('speakers', chat), author) end
   buffer('ZADD', key('authors'), NOW, author)
+end
+
+local function unnote_author(chat, author)
+  call('SREM', key('chats', author), chat)
+  call('SREM', key('speakers', chat), author)
 end
 
 -- Takes time in proportion to the queues, which are bounded.

@@ -12,7 +12,16 @@ from engine.queue.messages import (
     Reply,
     read_history,
 )
-from engine.queue.store.base import LASTING, SEEN_SECONDS, SOURCE, Depth, Superseded, Verdict
+from engine.queue.store.base import (
+    LASTING,
+    REDACTED,
+    REPEATING_SOURCES,
+    SEEN_SECONDS,
+    SOURCE,
+    Depth,
+    Superseded,
+    Verdict,
+)
 from engine.queue.store.redis_connection import RedisConnection
 
 
@@ -114,7 +123,7 @@ class RedisStore(RedisConnection):
         await self._run("reset", chat=str(chat))
 
     async def forget(self, author: str) -> None:
-        await self._run("forget", author=author)
+        await self._run("forget", author=author, sources=REPEATING_SOURCES, redacted=REDACTED)
 
     async def clear(self, scope: str) -> None:
         await self._run("clear", scope=scope)

@@ -65,6 +65,8 @@ function operations.move()
     local new = input.new .. old:sub(#input.old + 1)
     cancel_ticket(old)
     cancel_ticket(new)
+    for _, author in ipairs(call('SMEMBERS', key('speakers', old))) do note_author(new, author) end
+    call('DEL', key('speakers', old))
     for _, list in ipairs(LISTS) do
       for _ = 1, call('LLEN', key(list, old)) do
         note_author(new, decode(call('RPOPLPUSH', key(list, old), key(list, new))).author)
@@ -75,11 +77,25 @@ function operations.move()
   end
 end
 
+-- The replies that may repeat what anyone in the chat has said.
+local function redact(chat)
+  local history, repeating = key('history', chat), {}
+  for _, source in ipairs(input.sources) do repeating[source] = true end
+  for i, payload in ipairs(call('LRANGE', history, 0, -1)) do
+    local ok, exchange = pcall(cjson.decode, payload)
+    if ok and type(exchange) == 'table' and repeating[exchange.source or ''] then
+      exchange.reply, exchange.sealed_reply = input.redacted, nil
+      call('LSET', history, i - 1, cjson.encode(exchange))
+    end
+  end
+end
+
 function operations.forget()
   for _, chat in ipairs(call('SMEMBERS', key('chats', input.author))) do
     erase(chat, function(record) return record.author == input.author end)
+    redact(chat)
+    unnote_author(chat, input.author)
   end
-  call('DEL', key('chats', input.author))
   call('ZREM', key('authors'), input.author)
 end
 
@@ -120,7 +136,7 @@ function operations.sweep()
   local authors = call('ZRANGEBYSCORE', key('authors'), '-inf', before, 'LIMIT', 0, SLICE)
   for _, author in ipairs(authors) do
     for _, chat in ipairs(call('SMEMBERS', key('chats', author))) do
-      if not has_text_by(chat, author) then call('SREM', key('chats', author), chat) end
+      if not has_text_by(chat, author) then unnote_author(chat, author) end
     end
     if call('EXISTS', key('chats', author)) == 1 then
       call('ZADD', key('authors'), before + 3600, author)

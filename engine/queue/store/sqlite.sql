@@ -1,4 +1,4 @@
--- The SQLite store's tables. A payload is the record's JSON.
+-- The SQLite store's tables. A payload is the record's JSON, after sqlite_file.py's PADDING.
 
 CREATE TABLE IF NOT EXISTS waiting (id INTEGER PRIMARY KEY, chat TEXT, account TEXT, author TEXT, payload TEXT);
 CREATE INDEX IF NOT EXISTS waiting_chat ON waiting (chat);
@@ -12,6 +12,13 @@ CREATE TABLE IF NOT EXISTS history (id INTEGER PRIMARY KEY, chat TEXT, author TE
 CREATE INDEX IF NOT EXISTS history_chat ON history (chat);
 CREATE INDEX IF NOT EXISTS history_at ON history (at);
 
+-- Who has spoken where. It outlasts their exchanges, since later replies may repeat those.
+CREATE TABLE IF NOT EXISTS speakers (chat TEXT, author TEXT, at REAL, PRIMARY KEY (chat, author)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS speakers_author ON speakers (author);
+CREATE TRIGGER IF NOT EXISTS note_speaker AFTER INSERT ON history BEGIN
+    INSERT INTO speakers VALUES (new.chat, new.author, new.at) ON CONFLICT (chat, author) DO UPDATE SET at = new.at;
+END;
+
 CREATE TABLE IF NOT EXISTS outbox (
     id INTEGER PRIMARY KEY, chat TEXT, account TEXT, author TEXT, reply_id TEXT, covers INTEGER, payload TEXT
 );
@@ -19,7 +26,9 @@ CREATE INDEX IF NOT EXISTS outbox_chat ON outbox (chat);
 
 CREATE TABLE IF NOT EXISTS seen (room TEXT, id TEXT, at REAL, PRIMARY KEY (room, id)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS counts (name TEXT PRIMARY KEY, n INTEGER) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS state (tbl TEXT, key TEXT, value TEXT, expiry REAL, PRIMARY KEY (tbl, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS state (
+    tbl TEXT, key TEXT, value TEXT, expiry REAL, seconds REAL, PRIMARY KEY (tbl, key)
+) WITHOUT ROWID;
 
 -- Each account's waiting messages and unsent replies, kept up to date so that no limit needs a scan.
 CREATE TABLE IF NOT EXISTS held (account TEXT PRIMARY KEY, n INTEGER) WITHOUT ROWID;

@@ -1,9 +1,10 @@
 """A SQLite store's connection: one thread, on which each call is one transaction."""
 
 import asyncio
+import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from functools import partial
@@ -11,20 +12,34 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from engine.errors import BackchatError
-from engine.queue.store.base import FORMAT, Limits, OutageRetry, Store, check_format
+from engine.queue.store.base import FORMAT, SWEEP_SECONDS, Limits, OutageRetry, Store, check_format
 
+_PAGE_BYTES = 512
+PADDING = f"printf('%{_PAGE_BYTES - 35}s', '')"
+"""Spaces, as many as a table's page can hold of a row, so that all text lies in overflow pages.
+
+SQLite copies the start of a row from page to page, and `secure_delete` misses the old copies. It
+never moves an overflow page, and zeroes it when the row is deleted, so no VACUUM is needed. The
+smallest page needs the least padding. See "Cell Payload Overflow Pages" in SQLite's file format.
+"""
+TEXTS = ("waiting", "history", "outbox")
+LISTED = "(SELECT value FROM json_each(?))"
+PAYLOAD = "ltrim(coalesce(CAST(payload AS TEXT), ''))"  # a damaged row may hold NULL or bytes
 _CHECKPOINT_WRITES = 100
+_BUSY_MILLISECONDS, _READER_MILLISECONDS = 5000, 200
 P = ParamSpec("P")
 S = TypeVar("S", bound="SqliteFile")
 _SCHEMA = Path(__file__).with_name("sqlite.sql")
 _OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-_PRAGMAS = """
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PRAGMAS = f"""
+    PRAGMA page_size = {_PAGE_BYTES};
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;        -- or text would pass through the temporary folder
     PRAGMA cache_size = -32000;        -- KiB; a chat's history is spread over many pages
-    PRAGMA wal_autocheckpoint = 4000;  -- pages; a fallback for WalCheckpointer
+    PRAGMA wal_autocheckpoint = 32000; -- pages; a fallback for WalCheckpointer
 """
 T = TypeVar("T")
 
@@ -55,8 +70,17 @@ class WalCheckpointer:
         wait(self._running)
 
 
+def listed(values: Iterable[object]) -> str:
+    """The parameter of LISTED."""
+    return json.dumps(list(values))
+
+
+def _code_of(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 def _is_outage(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
+    return _code_of(error) in _OUTAGES
 
 
 def transaction(method: Callable[Concatenate[S, P], T]) -> Callable[..., Coroutine[Any, Any, T]]:
@@ -91,12 +115,23 @@ class SqliteFile(Store):
         self._to_notify: set[str] = set()
 
     async def _on_thread(self, call: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+        except sqlite3.DatabaseError as error:
+            if _code_of(error) not in _DAMAGE:
+                raise
+            raise self._damaged(str(error)) from None
 
-    def _after_checkpoint(self, call: Callable[[], object]) -> None:
+    def _damaged(self, reason: str) -> BackchatError:
+        return BackchatError(
+            f"{self._path} is damaged ({reason}); restore it from a backup, rescue it with "
+            "sqlite3's .recover, or move it and its -wal file away to start empty"
+        )
+
+    def _after_checkpoint(self, call: Callable[[], T]) -> T:
         if self._checkpointer:
             self._checkpointer.finish()
-        call()
+        return call()
 
     def _connect(self) -> None:
         if self._path:
@@ -105,19 +140,43 @@ class SqliteFile(Store):
         self._db = sqlite3.connect(self._path or ":memory:", isolation_level=None)
         # A row that is not UTF-8 is then one damaged record, and does not fail its whole query.
         self._db.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
-        check_format(self._column("PRAGMA user_version")[0], str(self._path))
-        self._db.executescript(
-            f"{_PRAGMAS} BEGIN IMMEDIATE; {_SCHEMA.read_text('utf-8')} "
-            f"PRAGMA user_version = {FORMAT}; COMMIT;"
-        )
+        check_format(found := self._column("PRAGMA user_version")[0], str(self._path))
+        self._db.executescript(_PRAGMAS)
+        if (verdict := self._column("PRAGMA integrity_check(1)")[0]) != "ok":
+            raise self._damaged(verdict.splitlines()[-1])
+        self._db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA.read_text('utf-8')} COMMIT;")
+        # A file that `.recover` or `.dump` has made has the default size of page.
+        if found < FORMAT or self._column("PRAGMA page_size") != [_PAGE_BYTES]:
+            self._upgrade()
+
+    def _upgrade(self) -> None:
+        """From format 1, or from a new file. Safe to repeat after a crash."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if "seconds" not in self._column("SELECT name FROM pragma_table_info('state')"):
+                self._db.execute("ALTER TABLE state ADD COLUMN seconds REAL")
+            for table in TEXTS:
+                self._db.execute(f"UPDATE {table} SET payload = {PADDING} || {PAYLOAD}")
+            self._db.execute(
+                "REPLACE INTO speakers SELECT chat, author, max(at) FROM history GROUP BY 1, 2"
+            )
+        # This also drops the copies of rows that the earlier release left in its pages.
+        if self._column("PRAGMA page_size") != [_PAGE_BYTES]:
+            self._db.executescript(
+                f"""PRAGMA journal_mode = DELETE; PRAGMA page_size = {_PAGE_BYTES}; VACUUM;
+                    PRAGMA journal_mode = WAL;"""
+            )
+        self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     async def open(self) -> None:
         try:
             await self._on_thread(self._connect)
         except (OSError, sqlite3.Error) as error:
+            advice = "make room there, or set BACKCHAT_HOME to a folder that you can write to"
+            if _code_of(error) == sqlite3.SQLITE_BUSY:
+                advice = "stop the other program that uses it, such as an older backchat"
             raise BackchatError(
-                f"Cannot open {self._path} ({getattr(error, 'strerror', error)}); restore the "
-                "file, or set BACKCHAT_HOME to a folder that you can write to"
+                f"Cannot open {self._path} ({getattr(error, 'strerror', error)}); {advice}"
             ) from None
 
     async def aclose(self) -> None:
@@ -137,10 +196,16 @@ class SqliteFile(Store):
     def _changes(self, query: str, *values: object) -> int:
         return self._db.execute(query, values).rowcount
 
-    async def _outside_transaction(self, query: str) -> None:
-        call = partial(self._after_checkpoint, partial(self._column, query))
-        await self._retry.call(lambda: self._on_thread(call))
+    def _empty_log(self) -> bool:
+        """All chats wait for this, so it gives up soon on another program that is reading."""
+        self._db.execute(f"PRAGMA busy_timeout = {_READER_MILLISECONDS}")
+        try:
+            return not self._column("PRAGMA wal_checkpoint(TRUNCATE)")[0]
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
 
     async def _truncate_wal(self) -> None:
         """Deleted text lingers in the write-ahead log until that is checkpointed."""
-        await self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
+        call = partial(self._after_checkpoint, self._empty_log)
+        emptied = await self._retry.call(lambda: self._on_thread(call))
+        self.leftover_seconds = 0 if emptied else SWEEP_SECONDS

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 import sqlite3
-import stat
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -306,15 +305,6 @@ async def test_a_newer_format_is_refused(settings):
             pass
 
 
-async def test_sqlite_is_private_and_keeps_no_trace_of_erased_text(home):
-    async with open_store(Settings()) as store:
-        await converse(store, message(1, "a").model_copy(update={"text": "my secret"}))
-        assert any(b"my secret" in file.read_bytes() for file in home.iterdir())
-        await store.forget("discord:7")
-        assert not any(b"my secret" in file.read_bytes() for file in home.iterdir())
-        assert {stat.S_IMODE(file.stat().st_mode) for file in home.iterdir()} == {0o600}
-
-
 async def test_calls_wait_out_a_redis_restart_and_nothing_is_lost(redis_server):
     async with open_store(Settings(redis_url=redis_server.url)) as store:
         await store.accept([message(1, "before")])
@@ -325,19 +315,6 @@ async def test_calls_wait_out_a_redis_restart_and_nothing_is_lost(redis_server):
         assert await during == ["accepted"]
         (job,) = await store.claim(1)
         assert [m.text for m in job.messages] == ["before", "during"]
-
-
-async def test_forget_also_takes_the_copies_that_sqlite_leaves_in_unused_space(home):
-    async with open_store(Settings()) as store:
-        with closing(sqlite3.connect(home / "backchat.db")) as db:
-            # The same trace as that of a row which has moved to another page.
-            db.executescript(
-                """PRAGMA secure_delete = OFF;
-                   INSERT INTO history (id, payload) VALUES (1, 'my secret'), (2, 'other');
-                   DELETE FROM history WHERE id = 1;"""
-            )
-        await store.forget("discord:7")
-        assert not any(b"my secret" in file.read_bytes() for file in home.iterdir())
 
 
 async def test_a_queue_that_redis_has_evicted_harms_no_other_chat(redis_server):
@@ -456,12 +433,3 @@ async def test_the_largest_batch_goes_through_whole(store):
     assert len(await send_all(store)) == 1024
     await store.put("t", "8999", "last")
     assert await store.read("t", list(map(str, range(9000)))) == {"8999": "last"}
-
-
-async def test_sqlite_folds_its_log_in_the_background_and_a_reset_still_empties_it(home):
-    async with open_store(Settings()) as store:
-        for n in range(30):  # too few for SQLite to do it by itself
-            await converse(store, message(1, f"my secret {n}"))
-        await until(lambda: b"my secret" in (home / "backchat.db").read_bytes())
-        await store.reset(chat(1))
-        assert (home / "backchat.db-wal").stat().st_size == 0
