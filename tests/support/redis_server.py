@@ -34,7 +34,9 @@ class RedisServer:
             "requirepass": self.password,
             **changes,
         }
-        arguments = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
+        arguments = []
+        for name, value in options.items():
+            arguments += [f"--{name}", *(value if isinstance(value, list) else [str(value)])]
         self._process = subprocess.Popen(["redis-server", *arguments], stdout=subprocess.DEVNULL)
         while self._process.poll() is None:
             try:
@@ -47,6 +49,11 @@ class RedisServer:
 
     def client(self):
         return redis.Redis.from_url(self.url, decode_responses=True)
+
+    def restrict(self):
+        """As a managed Redis does."""
+        with self.client() as client:
+            client.execute_command("ACL SETUSER default -bgrewriteaof -bgsave -config")
 
     def send_signal(self, number):
         self._process.send_signal(number)

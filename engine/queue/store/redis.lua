@@ -18,6 +18,8 @@
 --   authors         sorted set: author -> when they last wrote, for pruning those sets
 --   bell:NAME       list: a notification channel, with one element while a notification is pending
 --   generation      a random name for all this data, which tells a client that it has been lost
+--   erased          when text was last erased, until Redis's files have been rewritten
+--   rewritten-today, key (see redis_keys.py)
 --   claimed         when a ticket was last claimed
 --   seen:ROOM:ID, counts, table:NAME, recounted:ACCOUNT, format
 

@@ -43,7 +43,7 @@ class RedisStore(RedisConnection):
                     "chat": str(m.chat),
                     "id": m.id,
                     "author": m.author,
-                    "payload": m.model_dump_json(),
+                    "payload": self._payload(m),
                     "refused": i in refused,
                     "exempt": i in exempt,
                 }
@@ -64,8 +64,8 @@ class RedisStore(RedisConnection):
             ChatJob(
                 ticket,
                 attempt,
-                [Message.stored(chat, message) for message in messages],
-                read_history(history),
+                [Message.stored(chat, self._opened(message)) for message in messages],
+                read_history(self._opened(history)),
             )
             for ticket, chat, attempt, messages, history in await self._run(
                 "claim", count=count, takeover_ms=takeover_ms, solo_attempt=self.limits.solo_attempt
@@ -82,11 +82,11 @@ class RedisStore(RedisConnection):
                 "chat": str(c.reply.chat),
                 "consumed": c.consumed,
                 "outcome": c.outcome,
-                "exchange": c.exchange and c.exchange.model_dump_json(),
+                "exchange": c.exchange and self._payload(c.exchange),
                 "at": c.exchange and repr(c.exchange.at),
                 "source": SOURCE + c.exchange.source if c.exchange and c.exchange.source else None,
                 "replaces": c.replaces and {"author": c.replaces.author, "at": c.replaces.at},
-                "reply": c.reply.model_dump_json(),
+                "reply": self._payload(c.reply),
             }
             for c in commits
         ]
@@ -98,7 +98,7 @@ class RedisStore(RedisConnection):
             "post",
             chat=str(reply.chat),
             id=reply.id,
-            reply=reply.model_dump_json(),
+            reply=self._payload(reply),
             chat_limit=self.limits.chat_posts,
             bot_limit=self.limits.bot_posts,
             busy_chat_limit=self.limits.bot_posts,
@@ -110,7 +110,7 @@ class RedisStore(RedisConnection):
 
     async def outbox(self, account: str, skip: Collection[ChatKey], count: int) -> list[Reply]:
         heads = await self._run("outbox", account=account, skip=list(map(str, skip)), count=count)
-        return [Reply.stored(*head) for head in heads]
+        return [Reply.stored(chat, self._opened(head)) for chat, head in heads]
 
     async def settle(self, results: Sequence[tuple[Reply, Outcome]]) -> None:
         rows = [
@@ -120,20 +120,20 @@ class RedisStore(RedisConnection):
         await self._run("settle", results=rows)
 
     async def reset(self, chat: ChatKey) -> None:
-        await self._run("reset", chat=str(chat))
+        await self._erase("reset", chat=str(chat))
 
     async def forget(self, author: str) -> None:
-        await self._run("forget", author=author, sources=REPEATING_SOURCES, redacted=REDACTED)
+        await self._erase("forget", author=author, sources=REPEATING_SOURCES, redacted=REDACTED)
 
     async def clear(self, scope: str) -> None:
-        await self._run("clear", scope=scope)
+        await self._erase("clear", scope=scope)
 
     async def move(self, old: str, new: str) -> None:
         await self._run("move", old=old, new=new)
 
     async def oldest_waiting(self, account: str, count: int) -> list[Message]:
         heads = await self._run("oldest_waiting", account=account, count=count)
-        return [Message.stored(*head) for head in heads]
+        return [Message.stored(chat, self._opened(head)) for chat, head in heads]
 
     async def depth(self, account: str) -> Depth:
         return Depth(*await self._run("depth", account=account))
@@ -156,7 +156,7 @@ class RedisStore(RedisConnection):
         return found
 
     async def missed(self, scope: str) -> list[Exchange]:
-        return Exchange.read_all(await self._in_slices("missed", scope))
+        return Exchange.read_all(map(self._opened, await self._in_slices("missed", scope)))
 
     async def rooms(self, account: str) -> set[str]:
         return {ChatKey.parse(chat).room for chat in await self._in_slices("rooms", account)}

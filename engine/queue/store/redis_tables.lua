@@ -63,9 +63,13 @@ function operations.changed()
   return changed
 end
 
+-- A new ending of the generation makes all other clients join again.
 -- Returns the generation, and the tables that it has taken from the client's copy.
 function operations.join()
   call('SET', key('generation'), input.new, 'NX')
+  if not call('GET', key('generation')):find(input.ending, 1, true) then
+    call('APPEND', key('generation'), input.ending)
+  end
   call('SET', key('format'), input.format)
   local restored = {}
   for name, copy in pairs(input.tables) do

@@ -52,6 +52,13 @@ local function erase(chat, matches)
   remove_where(key('history', chat), matches)
   remove_queued(chat, matches, function(r) return r.covers > 0 and matches(r) end, 'erased', 'erased')
   reindex(chat)
+  call('SET', key('erased'), NOW)
+end
+
+function operations.erased() return call('GET', key('erased')) end
+
+function operations.rewritten()
+  if operations.erased() == input.erased then call('DEL', key('erased')) end
 end
 
 function operations.reset() erase(input.chat, everything) end
@@ -97,6 +104,7 @@ function operations.forget()
     unnote_author(chat, input.author)
   end
   call('ZREM', key('authors'), input.author)
+  call('SET', key('erased'), NOW)  -- the files may hold what has expired
 end
 
 -- Returns the chat to go on after, or '' at the end, and the scope's chats up to it.
@@ -143,6 +151,11 @@ function operations.sweep()
     else
       call('ZREM', key('authors'), author)
     end
+  end
+  -- What has expired, or has been pushed out of a history, must leave the files too.
+  if call('EXISTS', key('rewritten-today')) == 0 then
+    call('SET', key('rewritten-today'), '', 'EX', 86400)
+    call('SET', key('erased'), NOW)
   end
   return #chats == SLICE or #authors == SLICE
 end

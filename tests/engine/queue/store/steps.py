@@ -1,6 +1,7 @@
 """The steps of a message through a store, for the tests of both."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from engine.queue.messages import ChatKey, Commit, Exchange, Message
@@ -48,3 +49,12 @@ async def history(store, where):
     await store.accept([message(where, f"peek {time.time()}", "discord:0")])
     (job,) = await store.claim(1)
     return [exchange.said for exchange in job.history]
+
+
+def on_disk(folder):
+    """All that its files hold. Redis may delete one meanwhile."""
+    contents = []
+    for file in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            contents.append(file.read_bytes())
+    return b"".join(contents)

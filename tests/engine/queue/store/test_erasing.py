@@ -11,12 +11,8 @@ import pytest
 
 from engine.queue.store import open_store
 from engine.settings import Settings
-from tests.engine.queue.store.steps import answer, chat, converse, message, send_all
+from tests.engine.queue.store.steps import answer, chat, converse, message, on_disk, send_all
 from tests.support.running import until
-
-
-def on_disk(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 
 async def test_forgetting_takes_what_the_model_may_have_repeated_to_others(store):
