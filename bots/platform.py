@@ -8,9 +8,9 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from bots.clock import PlatformClock
 from engine.lifecycle import PartState
 from engine.queue.messages import ChatKey, Reply
+from engine.queue.store.base import Store
 from engine.text.language import Language
 
 CHECK_SECONDS = 10.0
@@ -135,13 +135,18 @@ class Diagnosis(NamedTuple):
 
 
 class Platform(ABC):
-    sends_per_second: float = float("inf")
-    """The platform's limit over all chats."""
+    store: Store
+    """Set before `listen`, for an adapter that has to keep its place in the events."""
     missing_permission_notice: str | None = None
     """Once connected: if the bot may not read all of a group, the key of the advice to show."""
 
     def __init__(self) -> None:
-        self.health, self.clock = Health(), PlatformClock()
+        self.health = Health()
+
+    @property
+    def sends_per_second(self) -> float:
+        """The platform's limit over all chats."""
+        return float("inf")
 
     @abstractmethod
     def connect(self) -> AbstractAsyncContextManager[str]:

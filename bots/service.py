@@ -60,6 +60,7 @@ async def serve(
     stop: asyncio.Event,
 ) -> None:
     """Serve until `stop` is set, then send what is left, for a few seconds at most."""
+    platform.store = store
     async with AsyncExitStack() as connection:
         accounts = []
 

@@ -12,7 +12,7 @@ from typing import Any
 import discord
 from discord.http import Route
 
-from bots.discord import slash
+from bots.discord import lookups, slash
 from bots.discord.client import (
     FAULTS,
     NO_INTENT,
@@ -22,8 +22,11 @@ from bots.discord.client import (
     log_in,
     try_to_log_in,
 )
-from bots.discord.events import Inbox, Origin, from_interaction, from_message, removals
+from bots.discord.events import Origin, from_interaction
 from bots.discord.gateway import Gateway
+from bots.discord.inbox import Inbox
+from bots.discord.progress import Progress
+from bots.discord.reader import Reader
 from bots.discord.settings import DiscordSettings
 from bots.discord.slash import Placeholders
 from bots.platform import (
@@ -57,6 +60,7 @@ _NO_HISTORY_PERMISSION = 160002
 _TYPING_SECONDS = 5.0
 _INTERACTION = "/webhooks/{webhook_id}/{webhook_token}"
 _LONGEST_MESSAGE = 2000
+_CALLS_PER_SECOND = 45  # of 50, leaving room for typing and slash commands
 log = logging.getLogger(__name__)
 
 
@@ -88,8 +92,6 @@ def _delivery_error(error: Exception) -> SendLater | Undeliverable:
 
 
 class Discord(Platform):
-    sends_per_second = 45  # of 50 requests a second, leaving room for the calls that are not sends
-
     _client: Client
 
     def __init__(self, settings: DiscordSettings) -> None:
@@ -104,6 +106,10 @@ class Discord(Platform):
             None if settings.discord_needs_content else "no_content_intent"
         )
 
+    @property
+    def sends_per_second(self) -> float:
+        return _CALLS_PER_SECOND - lookups.PER_SECOND * self._lookups.in_use
+
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs it in the background, until the connection ends at the latest."""
         task = asyncio.create_task(work)
@@ -114,9 +120,10 @@ class Discord(Platform):
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:
         async with await log_in(self._settings) as self._client:
+            self._lookups = lookups.Lookups(self._client, self._settings.pacing)
             user, invite = self._client.user, self._client.invite
             log.info("Connected to Discord as %s; add it to a server with %s", user, invite)
-            # In the background, because messages are missed for as long as the gateway waits.
+            # In the background, because the session lapses if the gateway waits for long.
             self._start(slash.sync(self._client))
             try:
                 yield f"discord:{self._client.bot_id}"
@@ -143,23 +150,23 @@ class Discord(Platform):
             )
 
     async def listen(self, receive: Receiver, suggest: Suggester) -> None:
-        inbox, bot = Inbox(receive), self._client.bot_id
+        client = self._client
 
-        def take(event: str, subject: Any) -> None:
-            if event == "message" and (incoming := from_message(subject, bot)):
-                inbox.add(incoming)
-            elif event == "interaction" and (incoming := from_interaction(subject, bot)):
-                if subject.type is discord.InteractionType.autocomplete:
-                    self._start(slash.complete(subject, incoming, suggest))
-                else:
-                    self._placeholders.show(subject)
-                    inbox.add(incoming)
-            for removed in removals(event, subject, bot):
-                inbox.add(removed)
+        def acknowledge(interaction: discord.Interaction) -> Incoming | None:
+            if not (incoming := from_interaction(interaction, client.bot_id)):
+                return None
+            if interaction.type is discord.InteractionType.autocomplete:
+                self._start(slash.complete(interaction, incoming, suggest))
+                return None
+            self._placeholders.show(interaction)
+            return incoming
 
-        self._client.take, gateway = take, Gateway(self._client, self.health, inbox.wait_for_space)
+        progress = await Progress(self.store, client.bot_id, client.clock.now()).load()
+        inbox, deadline = Inbox(receive, progress), self._settings.deadline_seconds
+        reader = Reader(client, self._lookups, progress, inbox, acknowledge, deadline)
+        gateway = Gateway(client, self.health, reader)
         try:
-            await race(gateway.run(), inbox.write())
+            await race(gateway.run(), reader.keep_catching_up(), inbox.write())
         finally:
             self._placeholders.keep_all()
 

@@ -8,7 +8,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
@@ -17,6 +16,7 @@ from discord.http import HTTPClient, Ratelimit, Route
 from discord.state import AutoShardedConnectionState, ConnectionState
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
+from bots.clock import PlatformClock
 from bots.discord.settings import DiscordSettings
 from engine.errors import BackchatError
 from engine.settings import reveal
@@ -66,18 +66,7 @@ def _drop_expired_buckets(http: HTTPClient) -> None:
     http._try_clear_expired_ratelimits = scan  # type: ignore[method-assign]
 
 
-def _parse(event: str, parser: Callable[[Any], None], data: Any) -> None:
-    """The library lets an event that it or `Client.take` cannot read end the whole connection."""
-    try:
-        parser(data)
-    except Exception as error:
-        log.warning("Skipped Discord's %s, which cannot be read (%s)", event, type(error).__name__)
-
-
 class Client(discord.Client):
-    take: Callable[[str, Any], None]
-    """Gets each event as it is read. The library's own handlers are tasks, which have no order."""
-
     def __init__(self, settings: DiscordSettings) -> None:
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         # The library's debug lines hold whole messages, and its HTTP warnings hold addresses,
@@ -86,7 +75,11 @@ class Client(discord.Client):
         logging.getLogger("discord.http").setLevel(logging.ERROR)
         intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
         intents.message_content = settings.discord_needs_content
+        self.clock, trace = PlatformClock(), aiohttp.TraceConfig()
+        trace.on_request_end.append(self._set_clock)
+        self._made: dict[str, Any] = {}
         super().__init__(
+            http_trace=trace,
             intents=intents,
             proxy=reveal(settings.discord_proxy),
             allowed_mentions=discord.AllowedMentions.none(),
@@ -98,15 +91,16 @@ class Client(discord.Client):
 
     def _get_state(self, **options: Any) -> ConnectionState[Any]:
         # The plain state forgets every server whenever any shard starts a session.
-        state: ConnectionState[Any] = AutoShardedConnectionState(
+        return AutoShardedConnectionState(
             dispatch=self.dispatch,
             handlers=self._handlers,
             hooks=self._hooks,
             http=self.http,
             **options,
         )
-        state.parsers = {name: partial(_parse, name, use) for name, use in state.parsers.items()}
-        return state
+
+    async def _set_clock(self, _: Any, __: Any, end: aiohttp.TraceRequestEndParams) -> None:
+        self.clock.set(end.response.headers.get("Date"))
 
     def use_shards(self, count: int) -> None:
         self._connection.shard_count = count
@@ -121,8 +115,15 @@ class Client(discord.Client):
         return self.user.id
 
     def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
-        if args:
-            self.take(event, args[0])
+        """In place of the library's handlers, which are tasks and so have no order."""
+        if event in ("message", "interaction"):
+            self._made[event] = args[0]
+
+    def parse(self, name: str, data: Any) -> Any:
+        """Updates the library's cache with an event, and gives its message or interaction."""
+        if parser := self._connection.parsers.get(name):
+            parser(data)
+        return self._made.popitem()[1] if self._made else None
 
     async def request(self, route: Route, **options: Any) -> Any:
         """For an endpoint that has no suitable method in the library."""
@@ -138,7 +139,7 @@ class Client(discord.Client):
                 raise
 
 
-def is_refusal(error: Exception) -> bool:
+def is_refusal(error: BaseException) -> bool:
     """Whether Discord has understood the call, and would turn it down again."""
     return isinstance(error, discord.HTTPException) and error.status < 500 and error.status != 429
 

@@ -1,20 +1,12 @@
-"""Translates Discord's events, and carries them to the store in order and in batches."""
+"""Translates Discord's messages and slash commands."""
 
-import asyncio
-import logging
 import re
-from contextlib import suppress
 from typing import Any, cast
 
 import discord
 
-from bots.platform import Event, Incoming, Receiver, Removed, parse_command
+from bots.platform import Incoming, parse_command
 from engine.queue.messages import ChatKey, Record
-
-CAPACITY = 10_000
-_BATCH = 200
-FLUSH_SECONDS = 1.5  # `race` cancels again after two
-log = logging.getLogger(__name__)
 
 
 class Origin(Record):
@@ -25,6 +17,12 @@ class Origin(Record):
 
     def __str__(self) -> str:
         return self.model_dump_json(exclude_none=True)
+
+
+def may_concern_bot(message: dict[str, Any], direct: bool) -> bool:
+    """A first look, which spares most of a server's messages from being parsed or looked up."""
+    shown = ("content", "attachments", "sticker_items", "mention_roles")
+    return not message["author"].get("bot") and (direct or any(map(message.get, shown)))
 
 
 def from_message(message: discord.Message, bot: int) -> Incoming | None:
@@ -85,19 +83,6 @@ def from_interaction(interaction: discord.Interaction, bot: int) -> Incoming | N
     )
 
 
-def removals(event: str, subject: Any, bot: int) -> list[Removed]:
-    """A server that is only unavailable for a while has an event of its own, and loses nothing."""
-    match event:
-        case "guild_remove":
-            return [Removed(_chat(channel, bot).room) for channel in subject.channels]
-        case "guild_channel_delete":
-            return [Removed(_chat(subject, bot).room)]
-        case "raw_thread_delete":
-            thread = ChatKey("discord", str(bot), str(subject.parent_id), str(subject.thread_id))
-            return [Removed(thread.place)]
-    return []
-
-
 def _memberships(author: discord.User | discord.Member) -> frozenset[str]:
     if not isinstance(author, discord.Member):
         return frozenset()
@@ -121,42 +106,3 @@ def _chat(channel: discord.abc.Snowflake, bot: int) -> ChatKey:
     if isinstance(channel, discord.Thread):
         return ChatKey("discord", str(bot), str(channel.parent_id), str(channel.id))
     return ChatKey("discord", str(bot), str(channel.id))
-
-
-class Inbox:
-    def __init__(self, receive: Receiver) -> None:
-        self._receive = receive
-        self._waiting: list[Event] = []
-        self._added, self._stored = asyncio.Event(), asyncio.Event()
-
-    def add(self, event: Event) -> None:
-        self._waiting.append(event)
-        self._added.set()
-
-    async def wait_for_space(self) -> None:
-        """The reader waits here, so that a full inbox leaves events with Discord."""
-        while len(self._waiting) >= CAPACITY:
-            self._stored.clear()
-            await self._stored.wait()
-
-    async def write(self) -> None:
-        """Run until cancelled, and then store what is left, which Discord will not send again."""
-        try:
-            while True:
-                await self._added.wait()
-                self._added.clear()
-                await self._store_all()
-        except asyncio.CancelledError:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(FLUSH_SECONDS):
-                    await self._store_all()
-            raise
-        finally:
-            if self._waiting:
-                log.warning("%d Discord messages could not be stored in time", len(self._waiting))
-
-    async def _store_all(self) -> None:
-        while batch := self._waiting[:_BATCH]:
-            await self._receive(batch)
-            del self._waiting[: len(batch)]  # only now, so that an interrupted batch is repeated
-            self._stored.set()

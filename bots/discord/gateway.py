@@ -9,7 +9,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -30,6 +30,8 @@ from bots.discord.client import (
     describe,
     retrying,
 )
+from bots.discord.progress import snowflake
+from bots.discord.reader import Reader
 from bots.platform import Health
 from engine.errors import BackchatError
 from engine.lifecycle import race
@@ -39,10 +41,12 @@ IDENTIFY_SECONDS = 5.0
 _FREE_SHARE = 0.1  # of the day's sessions, which may be used without waiting
 _ADVICE = {4004: WRONG_TOKEN, 4014: NO_INTENT}
 _MORE_SHARDS_NEEDED = 4011
-_END_SESSION, _KEEP_SESSION = 1000, 4000
+_KEEP_SESSION = 4000  # a normal closing would end it, for the next process too
 _CLOSE_SECONDS = 1.0
 _RESUME_ATTEMPTS = 20
 """Some minutes' worth. By then the session is gone, and its host may be as well."""
+_FIRST_RESUME_ATTEMPTS = 5
+"""For a session from the store, which may be of any age."""
 log = logging.getLogger(__name__)
 
 
@@ -71,10 +75,8 @@ class GatewayInfo(Record):
 class Gateway:
     """Runs as many shards as Discord recommends, and starts anew when it asks for more."""
 
-    def __init__(
-        self, client: Client, health: Health, wait_for_space: Callable[[], Awaitable[None]]
-    ) -> None:
-        self.client, self.health, self.wait_for_space = client, health, wait_for_space
+    def __init__(self, client: Client, health: Health, reader: Reader) -> None:
+        self.client, self.health, self.reader = client, health, reader
         self._daily_limit = asyncio.Lock()
         self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -113,6 +115,8 @@ class Gateway:
             info: GatewayInfo = await attempts(self._info)
             self.health.up("gateway")
             self.client.use_shards(info.shards)
+            setup = f"{Route.BASE} {info.shards} {self.client.intents.value}"
+            self.reader.progress.use_setup(setup, info.shards)
             await race(*(Shard(self, number).run() for number in range(info.shards)))
             log.info("Discord asks for more than %d shards", info.shards)
 
@@ -124,10 +128,22 @@ class Gateway:
         self.health.down(part, describe(error))
 
 
+class _Unparsed(dict[str, Callable[[Any], None]]):
+    """Stands in for a socket's parsers, which could not wait for a look-up."""
+
+    def __init__(self) -> None:
+        self.events: list[tuple[str, Any]] = []
+
+    def __missing__(self, name: str) -> Callable[[Any], None]:
+        return lambda data: self.events.append((name, data))
+
+
 class Shard:
     def __init__(self, gateway: Gateway, number: int) -> None:
         self._gateway, self._number, self._name = gateway, number, f"shard {number}"
-        self._last: DiscordWebSocket | None = None
+        self._reader, self._resume_attempts = gateway.reader, _FIRST_RESUME_ATTEMPTS
+        self._session = self._reader.progress.position.sessions[number]
+        self._replaying, self._opened = False, 0
 
     async def run(self) -> None:
         """Read events until more shards are needed. After a break, Discord replays the missed."""
@@ -148,34 +164,57 @@ class Shard:
         else:
             self._gateway.note_fault(self._name, error)
 
+    def _now(self) -> int:
+        return snowflake(self._gateway.client.clock.now())
+
     async def _open(self, attempt: int) -> DiscordWebSocket:
-        last = self._last
-        if last and last.session_id and attempt <= _RESUME_ATTEMPTS:
+        session = self._session
+        self._replaying = bool(session.id) and attempt <= self._resume_attempts
+        if self._replaying:
             return await self._dial(
-                gateway=last.gateway, resume=True, session=last.session_id, sequence=last.sequence
+                gateway=URL(session.url), resume=True, session=session.id, sequence=session.sequence
             )
         async with self._gateway.new_session(self._number) as address:
+            self._opened = self._now()
             return await self._dial(gateway=address, initial=True)
 
     async def _dial(self, **how: Any) -> DiscordWebSocket:
         async with asyncio.timeout(CALL_SECONDS):
             client = self._gateway.client
-            self._last = await DiscordWebSocket.from_client(client, shard_id=self._number, **how)
+            socket = await DiscordWebSocket.from_client(client, shard_id=self._number, **how)
         self._gateway.health.up(self._name)
-        return self._last
+        self._resume_attempts = _RESUME_ATTEMPTS
+        return socket
 
     async def _read(self, socket: DiscordWebSocket, retries: RetryCallState) -> None:
-        opened, code = time.monotonic(), _KEEP_SESSION
+        opened, unparsed = time.monotonic(), _Unparsed()
+        socket._discord_parsers = unparsed
         try:
             while True:
-                await self._gateway.wait_for_space()
+                await self._reader.inbox.wait_for_space()
                 await socket.poll_event()
-        except asyncio.CancelledError:
-            code = _END_SESSION
-            raise
+                while unparsed.events:
+                    await self._handle(*unparsed.events.pop(), socket.sequence or 0)
         finally:
+            if socket.session_id is None:  # Discord has refused it
+                self._session.id = None
             if time.monotonic() - opened > LONGEST_PAUSE:
                 retries.attempt_number = 1  # the connection was good, so the back-off starts anew
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSE_SECONDS):
-                    await socket.close(code)
+                    await socket.close(_KEEP_SESSION)
+
+    async def _handle(self, name: str, data: Any, sequence: int) -> None:
+        """The sequence number moves last, so an event that is interrupted comes again."""
+        session, reader, shard = self._session, self._reader, self._number
+        if name == "READY":
+            reader.expect_gap(shard)
+            servers = (int(server["id"]) for server in data["guilds"])
+            reader.gaps.note_new_session(shard, servers, self._opened)
+            session.id, session.url = data["session_id"], data["resume_gateway_url"]
+        elif self._replaying and sequence > session.sequence + 1:
+            reader.expect_gap(shard)
+            reader.gaps.note_incomplete_replay(shard, self._now())
+        self._replaying &= name != "RESUMED"
+        await reader.handle(shard, name, data, self._replaying)
+        session.sequence = sequence

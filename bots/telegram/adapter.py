@@ -20,6 +20,7 @@ from telegram import (
 from telegram.constants import ChatAction, FloodLimit, MessageLimit
 from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, TelegramError
 
+from bots.clock import PlatformClock
 from bots.commands.table import COMMANDS
 from bots.locales import say
 from bots.platform import (
@@ -103,7 +104,7 @@ class Telegram(Platform):
             raise BackchatError("Set BACKCHAT_TELEGRAM_TOKEN to a token from @BotFather")
         self._settings, self._token = settings, settings.telegram_token.get_secret_value()
         self._poll_seconds, self._timeout = poll_seconds, timeout
-        self._retry = Retry(self._token, self.health)
+        self._retry, self.clock = Retry(self._token, self.health), PlatformClock()
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[str]:

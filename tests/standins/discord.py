@@ -1,11 +1,9 @@
 """A Discord on loopback, REST and gateway, for the real discord.py to talk to."""
 
 import asyncio
-import itertools
 import re
 import time
 import uuid
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -13,6 +11,7 @@ from aiohttp import web
 from tests.standins import discord_payloads as payloads
 from tests.standins.base import Sent, StandIn
 from tests.standins.discord_gateway import DIRECT_MESSAGES, GUILD_MESSAGES, GUILDS, Gateway
+from tests.standins.discord_lookups import Server
 from tests.standins.discord_payloads import APPLICATION, BOT, BOT_USER, GUILD, Place
 from tests.standins.discord_rest import ApiError, Rest
 from tests.support.running import until
@@ -39,21 +38,19 @@ class DiscordStandIn(StandIn):
 
     def __init__(self, flood_control=False, checked=True):
         super().__init__()
-        self._ids = itertools.count(payloads.FIRST_ID)
-        self._places, self._messages, self._nonces = {}, {}, {}
+        self.ids, self.server, self._nonces = payloads.Snowflakes(), Server(), {}
+        self._places, self._messages = self.server.places, self.server.messages
         self._synced = asyncio.Event()
         self.commands = {}
         self.interactions = {}
         """By token."""
         self.pings, self.unfurled = [], []
         """Whom the bot's messages have notified, and which of their links got a preview."""
-        self.may_read_history = True
         self.sessions_reset_ms = 86_400_000
-        self.roles = defaultdict(list)
-        """By person."""
+        self.roles = self.server.roles
         app = web.Application()
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        self.gateway = Gateway(TOKEN, self._places)
+        self.gateway = Gateway(TOKEN, self.server)
         app.add_routes([web.get(path, self.gateway.serve) for path in ("/gateway", "/resume")])
         self.rest = Rest(app, TOKEN)
         self.rest.flood_control = flood_control
@@ -63,6 +60,10 @@ class DiscordStandIn(StandIn):
             ("GET", "/oauth2/applications/@me", self._application),
             ("GET", "/gateway/bot", self._find_gateway),
             ("PUT", "/applications/{application_id}/commands", self._sync),
+            ("GET", "/guilds/{guild_id}", self.server.get_guild),
+            ("GET", "/guilds/{guild_id}/members/{user_id}", self.server.get_member),
+            ("GET", "/channels/{channel_id}", self.server.get_channel),
+            ("GET", "/channels/{channel_id}/messages", self._history),
             ("POST", "/channels/{channel_id}/messages", self._send),
             ("POST", "/channels/{channel_id}/typing", self._type),
             ("POST", "/interactions/{interaction_id}/{interaction_token}/callback", self._defer),
@@ -99,11 +100,15 @@ class DiscordStandIn(StandIn):
 
     async def remove_bot(self, group, unavailable=False):
         """From the whole server. With `unavailable`, that only has an outage."""
+        self.server.has_bot = unavailable
         gone = {"id": str(GUILD), **({"unavailable": True} if unavailable else {})}
         await self.gateway.dispatch("GUILD_DELETE", gone, GUILDS)
 
     async def delete_channel(self, group, topic=None):
         place = self._places.pop(Place(group, topic).id)
+        for key, other in list(self._places.items()):
+            if topic is None and other.chat == group:
+                del self._places[key]
         event = "CHANNEL_DELETE" if topic is None else "THREAD_DELETE"
         await self.gateway.dispatch(event, payloads.channel(place), GUILDS)
 
@@ -117,7 +122,7 @@ class DiscordStandIn(StandIn):
         place = await self._place(user, group, topic)
         content = f"<@{BOT}> {text}".strip() if mention else text
         author = payloads.user(payloads.person_id(user))
-        message = payloads.message(next(self._ids), place, author, content)
+        message = payloads.message(next(self.ids), place, author, content)
         message["mention_everyone"] = "@everyone" in content
         mentioned = {int(found) for found in re.findall(r"<@!?(\d+)>", content)}
         if reply_to is not None:
@@ -146,7 +151,7 @@ class DiscordStandIn(StandIn):
         token = f"interaction-{uuid.uuid4().hex}"
         self.interactions[token] = Interaction(place)
         event = payloads.interaction(
-            next(self._ids), token, place, user, data, locale, self.roles[user]
+            next(self.ids), token, place, user, data, locale, self.roles[user]
         )
         await self.gateway.dispatch("INTERACTION_CREATE", {**event, "type": 4 if typing else 2})
         return token
@@ -181,16 +186,24 @@ class DiscordStandIn(StandIn):
         message.update(type=19, message_reference=reference, referenced_message=nested)
         return quoted
 
+    def _as_shown(self, message, shows_content):
+        direct = self._places[message["channel_id"]].direct
+        if direct or shows_content or BOT_USER in (message["author"], *message["mentions"]):
+            return message
+        return {**message, "content": "", "attachments": [], "embeds": []}
+
     async def _publish(self, message, event="MESSAGE_CREATE", roles=()):
-        self._messages[int(message["id"])] = message
+        self.server.add(message)
         if self._places[message["channel_id"]].direct:
             await self.gateway.dispatch(event, message, DIRECT_MESSAGES)
             return
         seen = {**message, "guild_id": str(GUILD), "member": payloads.member(roles)}
-        concerned = BOT_USER in (message["author"], *message["mentions"])
-        if not (concerned or self.gateway.shows_content):
-            seen.update(content="", attachments=[], embeds=[])
+        seen = self._as_shown(seen, self.gateway.shows_content)
         await self.gateway.dispatch(event, seen, GUILD_MESSAGES)
+
+    async def _history(self, query, channel_id):
+        page = self.server.history(channel_id, int(query["after"]), int(query["limit"]))
+        return [self._as_shown(message, self.gateway.granted) for message in page]
 
     async def _log_in(self, _):
         return payloads.own_user()
@@ -212,7 +225,7 @@ class DiscordStandIn(StandIn):
             raise ApiError(403, 50001, "Missing Access")
         defaults = {"type": 1, "version": "1", "default_member_permissions": None}
         defaults["application_id"] = application_id
-        self.commands = {c["name"]: {**defaults, **c, "id": str(next(self._ids))} for c in body}
+        self.commands = {c["name"]: {**defaults, **c, "id": str(next(self.ids))} for c in body}
         self._synced.set()
         return list(self.commands.values())
 
@@ -223,7 +236,7 @@ class DiscordStandIn(StandIn):
             return self._nonces[body["nonce"]]
         message = self._compose(self._places[channel_id], body)
         if reference := body.get("message_reference"):
-            if not self.may_read_history:
+            if not self.server.may_read_history:
                 raise ApiError(400, 160002, "Cannot reply without permission to read history")
             target = int(reference["message_id"])
             if self._messages.get(target, {}).get("channel_id") == channel_id:
@@ -249,7 +262,7 @@ class DiscordStandIn(StandIn):
                 raise ApiError(400, 50035, "Invalid Form Body")
             interaction.choices = [choice["value"] for choice in body["data"]["choices"]]
             return {"interaction": {"id": interaction_id, "type": 4}}
-        interaction.state, interaction.message_id = "thinking", next(self._ids)
+        interaction.state, interaction.message_id = "thinking", next(self.ids)
         return {"interaction": {"id": interaction_id, "type": 2, "response_message_loading": True}}
 
     def _acknowledged(self, application_id, token, *, original):
@@ -284,7 +297,7 @@ class DiscordStandIn(StandIn):
             raise ApiError(400, 50006, "Cannot send an empty message")
         if len(content.encode("utf-16-le")) // 2 > 2000:
             raise ApiError(400, 50035, "Invalid Form Body")
-        return payloads.message(next(self._ids), place, BOT_USER, content.strip())
+        return payloads.message(next(self.ids), place, BOT_USER, content.strip())
 
     async def _show(self, message, body, event="MESSAGE_CREATE"):
         content, quoted = message["content"], message.get("referenced_message")

@@ -21,12 +21,16 @@ class Session:
         self.id, self.socket, self.intents = uuid.uuid4().hex, socket, intents
         self.has_direct_chats = shard[0] == 0
         self.has_server = (payloads.GUILD >> 22) % shard[1] == shard[0]
-        self.delivered = 0
+        self.delivered = self.discarded = 0
         self._frames = []
 
     def add(self, event, data):
         frame = {"op": DISPATCH, "t": event, "s": len(self._frames) + 1, "d": data}
         self._frames.append(json.dumps(frame))
+
+    def discard_events(self):
+        """A replay will leave out all that there are now."""
+        self.discarded = len(self._frames)
 
     async def flush(self):
         with suppress(ConnectionError):
@@ -36,9 +40,9 @@ class Session:
 
 
 class Gateway:
-    def __init__(self, token, places):
-        self._token, self._places = token, places
-        self.sessions, self._sockets = {}, set()
+    def __init__(self, token, server):
+        self._token, self._server = token, server
+        self.sessions, self._sockets, self._closing = {}, set(), set()
         self._connected = asyncio.Event()
         self.heartbeat_ms = 41_250
         self.close_code = None
@@ -128,18 +132,19 @@ class Gateway:
             return None
         self._identified = time.monotonic()
         session = Session(socket, data["intents"], shard)
+        has_server = session.has_server and self._server.has_bot
         ready = {
             "v": 10,
             "user": payloads.own_user(),
-            "guilds": [{"id": str(payloads.GUILD), "unavailable": True}] * session.has_server,
+            "guilds": [{"id": str(payloads.GUILD), "unavailable": True}] * has_server,
             "shard": shard,
             "session_id": session.id,
             "resume_gateway_url": f"ws://{host}/resume",
             "application": {"id": str(payloads.APPLICATION), "flags": 0},
         }
         session.add("READY", ready)
-        if session.intents & GUILDS and session.has_server:
-            session.add("GUILD_CREATE", payloads.guild(self._places.values()))
+        if session.intents & GUILDS and has_server:
+            session.add("GUILD_CREATE", self._server.listed())
         self.sessions[session.id] = session
         self._connected.set()
         await session.flush()
@@ -151,8 +156,12 @@ class Gateway:
             await socket.send_json({"op": INVALID_SESSION, "d": False})
             return None
         self.resumes += 1
-        session.socket, session.delivered = socket, data["seq"]
+        displaced, session.socket = session.socket, socket
+        session.delivered = max(data["seq"], session.discarded)
         session.add("RESUMED", {})
         self._connected.set()
         await session.flush()
+        if displaced is not None:  # whose process may be frozen, and never answer
+            self._closing.add(task := asyncio.create_task(displaced.close(code=4000)))
+            task.add_done_callback(self._closing.discard)
         return session

@@ -1,6 +1,7 @@
 """The objects of Discord's API, and the snowflakes that stand for a test's small numbers."""
 
 import re
+import time
 from typing import NamedTuple
 
 BOT = 900_000_000_000_000_001
@@ -8,10 +9,12 @@ APPLICATION = 900_000_000_000_000_002
 GUILD = 900_000_000_000_000_003
 BOT_ROLE, MANAGERS = 900_000_000_000_000_004, 900_000_000_000_000_005
 MANAGE_CHANNELS = 1 << 4
-FIRST_ID = 1_400_000_000_000_000_000
+_EPOCH_MS = 1_420_070_400_000
 _PEOPLE, _DIRECT, _CHANNELS, _THREADS = (n * 10**17 for n in (2, 3, 4, 5))
 _TIME = "2026-01-01T00:00:00+00:00"
 MEMBER = {"roles": [], "joined_at": _TIME, "flags": 0, "deaf": False, "mute": False}
+MEMBER |= dict.fromkeys(["avatar", "banner", "communication_disabled_until", "nick"])
+MEMBER |= {"premium_since": None, "pending": False}
 
 _MARKUP = re.compile(
     r"""
@@ -54,6 +57,17 @@ class Place(NamedTuple):
         if self.topic is not None:
             return str(_THREADS + self.chat * 10**6 + self.topic)
         return str((_DIRECT if self.direct else _CHANNELS) + self.chat)
+
+
+class Snowflakes:
+    """Ids that tell the time, as Discord's do."""
+
+    def __init__(self):
+        self.now, self._last = time.time, 0
+
+    def __next__(self):
+        self._last += 1
+        return (int(self.now() * 1000) - _EPOCH_MS << 22) + self._last % (1 << 22)
 
 
 def person_id(number):
@@ -110,7 +124,7 @@ def application(flags=0):
 def channel(place):
     if place.direct:
         return {"id": place.id, "type": 1, "recipients": [user(person_id(place.chat))]}
-    common = {"id": place.id, "guild_id": str(GUILD), "name": f"chat-{place.chat}"}
+    common = {"id": place.id, "guild_id": str(GUILD), "name": f"chat-{place.chat}", "flags": 0}
     if place.topic is None:
         return {**common, "type": 0, "position": place.chat, "permission_overwrites": []}
     return {
@@ -120,6 +134,7 @@ def channel(place):
         "owner_id": str(person_id(1)),
         "message_count": 0,
         "member_count": 1,
+        "total_message_sent": 0,
         "thread_metadata": {
             "archived": False,
             "locked": False,
@@ -132,7 +147,9 @@ def channel(place):
 def _role(snowflake, permissions=0, **fields):
     colours = {"primary_color": 0, "secondary_color": None, "tertiary_color": None}
     role = {"id": str(snowflake), "name": "role", "permissions": str(permissions)}
-    return {**role, "colors": colours, **fields}
+    role |= dict.fromkeys(["position", "color", "flags"], 0)
+    role |= dict.fromkeys(["hoist", "managed", "mentionable"], False)
+    return {**role, "colors": colours, "icon": None, "unicode_emoji": None, **fields}
 
 
 def member(roles):
@@ -140,18 +157,29 @@ def member(roles):
     return {**MEMBER, "roles": list(map(str, roles)), "permissions": str(permissions)}
 
 
-def guild(places):
+def guild():
+    unset = """icon description home_header splash discovery_splash banner application_id
+        afk_channel_id system_channel_id widget_channel_id max_presences vanity_url_code
+        rules_channel_id safety_alerts_channel_id public_updates_channel_id incidents_data"""
+    zero = """system_channel_flags verification_level default_message_notifications mfa_level
+        explicit_content_filter max_members max_stage_video_channel_users max_video_channel_users
+        premium_tier premium_subscription_count nsfw_level"""
     return {
+        **dict.fromkeys(unset.split()),
+        **dict.fromkeys(zero.split(), 0),
+        **dict.fromkeys(["widget_enabled", "premium_progress_bar_enabled", "nsfw"], False),
+        **{name: [] for name in ("features", "emojis", "stickers")},
+        "owner_id": str(person_id(0)),
+        "region": "",
+        "afk_timeout": 300,
+        "preferred_locale": "en-US",
         "id": str(GUILD),
         "name": "server",
-        "unavailable": False,
         "roles": [
             _role(GUILD, permissions=1 << 10 | 1 << 11),
             _role(BOT_ROLE, tags={"bot_id": str(BOT)}),
             _role(MANAGERS, MANAGE_CHANNELS),
         ],
-        "channels": [channel(p) for p in places if not p.direct and p.topic is None],
-        "threads": [channel(p) for p in places if p.topic is not None],
     }
 
 

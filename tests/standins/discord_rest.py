@@ -33,7 +33,7 @@ class Fault:
 
 
 class Rest:
-    """Operations are named after their handlers, which take the body and the path's parameters."""
+    """Operations are named after their handlers, which take the body or query, and path's parts."""
 
     def __init__(self, app, token):
         self._app, self._token = app, token
@@ -59,18 +59,19 @@ class Rest:
         async def serve(request):
             body = await request.json() if request.can_read_body else None
             self.calls[operation].append(body)
+            asked = dict(request.query) if method == "GET" else body
             fault = self.faults[operation].popleft() if self.faults[operation] else None
             if self.flood_control:
                 fault = fault or self._flooding()
             if fault is None or fault.done:
-                status, answer = await self._answer(request, handler, body)
+                status, answer = await self._answer(request, handler, asked)
             if fault:
                 status, answer = fault.status, fault.body
             if status is None:
                 request.transport.abort()
                 return web.Response()
             if self.checked and status < 500:
-                problems = request_problems(method, path, body)
+                problems = request_problems(method, path, body, request.query)
                 problems += response_problems(method, path, status, answer)
                 self.problems += [f"{operation}: {problem}" for problem in problems]
             if answer is None:

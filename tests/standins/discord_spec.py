@@ -30,8 +30,11 @@ def _problems(described, value):
     return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)]
 
 
-def request_problems(method, path, body):
-    return _problems(_spec()["paths"][path][method.lower()].get("requestBody", {}), body)
+def request_problems(method, path, body, query=()):
+    operation = _spec()["paths"][path][method.lower()]
+    known = {parameter["name"] for parameter in operation.get("parameters", [])}
+    unknown = [f"?{name} is unknown" for name in query if name not in known]
+    return unknown + _problems(operation.get("requestBody", {}), body)
 
 
 def response_problems(method, path, status, body):

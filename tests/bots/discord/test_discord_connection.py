@@ -9,10 +9,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from backchat.settings import AllSettings
-from bots.discord import events
 from bots.discord import gateway as our_gateway
+from bots.discord import inbox
 from bots.discord.adapter import Discord
 from engine.errors import BackchatError
+from engine.queue.store import open_store
 from tests.standins.discord import TOKEN
 from tests.standins.discord_fixtures import (  # noqa: F401
     bot_fixture,
@@ -40,7 +41,8 @@ class Receiver:
 
 
 @asynccontextmanager
-async def listening(discord, platform, receiver):
+async def listening(discord, platform, store, receiver):
+    platform.store = store
     task = asyncio.create_task(platform.listen(receiver, None))
     try:
         await discord.ready()
@@ -56,7 +58,7 @@ async def failure(settings):
 
     async def run():
         platform = Discord(settings)
-        async with platform.connect():
+        async with open_store(settings) as platform.store, platform.connect():
             await platform.listen(Receiver(), None)
 
     with pytest.raises(BackchatError) as raised:
@@ -186,41 +188,47 @@ async def test_the_content_intent_is_asked_for_only_when_needed(discord, setting
     assert discord.gateway.identifies == 2
 
 
-async def test_cancelling_stores_what_has_arrived_and_listening_can_start_again(discord, settings):
+async def test_cancelling_stores_what_has_arrived_and_listening_can_start_again(
+    discord, settings, store
+):
     platform, receiver = Discord(settings), Receiver()
     async with platform.connect():
-        async with listening(discord, platform, receiver) as task:
+        async with listening(discord, platform, store, receiver) as task:
             await discord.say(1, "one")
             await receiver.entered.wait()
             await discord.say(1, "two")
             last = discord.interactions[await discord.command(1, "chat", "three")]
             await until(lambda: last.state == "thinking")
             task.cancel()
-            await until(lambda: not discord.gateway.sessions)
+            await until(lambda: all(s.socket is None for s in discord.gateway.sessions.values()))
             receiver.open.set()
             await asyncio.wait([task])
         assert receiver.batches == [["one", "two", "three"]]
-        await discord.say(1, "missed")
-        async with listening(discord, platform, receiver):
-            await discord.say(1, "four")
+        await discord.say(1, "four")
+        async with listening(discord, platform, store, receiver):
             await until(lambda: len(receiver.batches) == 2)
     assert receiver.batches[1] == ["four"]
     assert len(discord.rest.calls["sync"]) == 1
 
 
-async def test_cancelling_does_not_wait_long_for_the_store(discord, settings, caplog, monkeypatch):
-    monkeypatch.setattr(events, "FLUSH_SECONDS", 0.05)
+async def test_what_a_stop_finds_unstored_comes_to_the_next_process(
+    discord, settings, store, monkeypatch
+):
+    monkeypatch.setattr(inbox, "FLUSH_SECONDS", 0.05)
     platform, receiver = Discord(settings), Receiver()
-    async with platform.connect(), listening(discord, platform, receiver):
-        await discord.say(1, "one")
+    async with platform.connect(), listening(discord, platform, store, receiver):
+        await discord.say(1, "one", group=50, mention=True)
         await receiver.entered.wait()
-    assert warnings(caplog) == ["1 Discord messages could not be stored in time"]
+    async with serving(Discord(settings), store, settings):
+        assert await discord.texts(50, 1) == ["echo: one"]
 
 
-async def test_a_full_inbox_pauses_the_reading_and_loses_nothing(discord, settings, monkeypatch):
-    monkeypatch.setattr(events, "CAPACITY", 5)
+async def test_a_full_inbox_pauses_the_reading_and_loses_nothing(
+    discord, settings, store, monkeypatch
+):
+    monkeypatch.setattr(inbox, "CAPACITY", 5)
     platform, receiver, said = Discord(settings), Receiver(), [str(n) for n in range(40)]
-    async with platform.connect(), listening(discord, platform, receiver):
+    async with platform.connect(), listening(discord, platform, store, receiver):
         for text in said:
             await discord.say(1, text)
         await receiver.entered.wait()

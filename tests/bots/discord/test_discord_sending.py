@@ -94,7 +94,7 @@ async def test_a_reply_survives_a_deleted_target_and_a_missing_permission(discor
     discord.delete(deleted)
     async with bot():
         await discord.replies(50, 1)
-        discord.may_read_history = False
+        discord.server.may_read_history = False
         await discord.say(1, "blind", group=50, mention=True)
         answers = await discord.replies(50, 2)
     assert [(a.text, a.reply_to) for a in answers] == [("echo: gone", None), ("echo: blind", None)]
