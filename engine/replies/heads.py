@@ -1,0 +1,22 @@
+"""Small learned parts that read the starter's encoder, whichever checkpoint is answering."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from engine.backends.base import Floats
+from engine.checkpoints.catalog import STARTER, Catalog
+
+
+def save_head(folder: Path, name: str, arrays: Mapping[str, Floats]) -> None:
+    halved = {key: np.ascontiguousarray(array, np.float16) for key, array in arrays.items()}
+    (folder / f"{name}.safetensors").write_bytes(safetensors.numpy.save(halved))
+
+
+@cache
+def starter_head(name: str) -> dict[str, Floats]:
+    stored = Catalog(Path()).read(STARTER, f"{name}.safetensors", 2**22)
+    return {key: array.astype(np.float32) for key, array in safetensors.numpy.load(stored).items()}
