@@ -24,12 +24,14 @@ from engine.text.turns import TurnTokenizer
 from training.data.pairs import Indexes
 from training.loop.objective import Objective, Samples
 from training.starter.care_loss import SMALL_TALK, UNKNOWN, care_loss, care_targets
+from training.starter.noise import careless, formal, with_typo
 from training.starter.talk import Talk, is_held_out, stands_alone
 
 _SCALE = 20.0
-_KIND_WEIGHT, _MEAN_WEIGHT, _CARE_WEIGHT = 0.4, 0.2, 2.0
-_TYPOS, _JOINED, _EARLIER_SUBJECT = 0.15, 0.15, 0.25  # shares of the messages
+_KIND_WEIGHT, _MEAN_WEIGHT, _QUESTION_WEIGHT, _CARE_WEIGHT = 0.4, 0.15, 1.0, 2.0
+_TYPOS, _RESTYLED, _JOINED, _EARLIER_SUBJECT = 0.15, 0.5, 0.15, 0.25  # shares of the messages
 _TOGETHER = 3  # messages of one group in a batch; and neighbouring groups, which are near misses
+_QUESTION_REPEATS, _QUESTIONS_TOGETHER = 3, 10
 _VALID_ROWS = 100
 _MOVES, _MOVE_REPEATS, _MOVES_TOGETHER = 2**31, 5, 48  # all are one unit, to be told apart
 _CARE_REPEATS, _FOREIGN = 2, care_targets("foreign")[0]
@@ -66,7 +68,10 @@ def examples_of(talk: Talk) -> tuple[list[MatchingRow], list[MatchingRow]]:
             choices = (group.prompts, (text,)) if group.prompts else ((text,),)
             targets = SMALL_TALK, 1 if group.opens_subject(text) else UNKNOWN
             example = MatchingRow(group.language, kind, kind, choices, group.replies, *targets)
-            parts[is_held_out(text, 60)].append(example)
+            if group.replies:
+                parts[is_held_out(text, 60)].append(example)
+            else:
+                parts[0].extend([example] * _QUESTION_REPEATS)
     for kind, move in enumerate(talk.moves, len(talk.conversations) + len(talk.groups)):
         for turns in move.contexts:
             choices, held_out = tuple((turn,) for turn in turns), is_held_out(turns[0], 20)
@@ -80,16 +85,6 @@ def examples_of(talk: Talk) -> tuple[list[MatchingRow], list[MatchingRow]]:
             unit = -1 - sum(map(len, parts))
             parts[held_out].append(MatchingRow(language, unit, UNKNOWN, ((text,),), (), *targets))
     return parts
-
-
-def with_typo(text: str, rng: random.Random) -> str:
-    """A character left out, doubled or swapped with the next; or the last marks left off."""
-    if len(text) < 8:
-        return text
-    i = rng.randrange(len(text) - 1)
-    start, one, other, end = text[:i], text[i], text[i + 1], text[i + 2 :]
-    typos = (start + middle + end for middle in (other, one + one + other, other + one))
-    return rng.choice([*typos, text.rstrip(".?!。？！") or text])
 
 
 def _contrast(scores: Tensor, allowed: Tensor, right: Tensor) -> Tensor:
@@ -119,7 +114,7 @@ class Matching(Objective[SentenceEncoder]):
 
     def _runs(self, units: Sequence[list[int]], rng: np.random.Generator) -> Iterator[list[int]]:
         """Rows that should share a batch."""
-        slices: dict[int, list[list[int]]] = defaultdict(list)
+        slices: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
         for rows in units:
             first = self._examples[rows[0]]
             if first.unit == _MOVES:
@@ -129,16 +124,17 @@ class Matching(Objective[SentenceEncoder]):
                 yield from (part.tolist() for part in parts)
             elif first.kind != UNKNOWN:
                 parts = np.array_split(rng.permutation(rows), math.ceil(len(rows) / _TOGETHER))
-                if len(parts) > 2 * _TOGETHER:  # a broad group would fill the batch
+                if first.replies and len(parts) > 2 * _TOGETHER:  # it would fill the batch
                     yield from (part.tolist() for part in parts)
                 else:
+                    neighbours = _TOGETHER if first.replies else _QUESTIONS_TOGETHER
                     for place, part in enumerate(parts):
-                        slices[place].append(part.tolist())
+                        slices[neighbours, place].append(part.tolist())
             elif not first.replies or rng.random() < self._share:
                 yield rows
-        for same_place in slices.values():
-            for start in range(-rng.integers(_TOGETHER), len(same_place), _TOGETHER):
-                yield list(chain(*same_place[max(0, start) : start + _TOGETHER]))
+        for (neighbours, _), same_place in slices.items():
+            for start in range(-rng.integers(neighbours), len(same_place), neighbours):
+                yield list(chain(*same_place[max(0, start) : start + neighbours]))
 
     def epoch(self, rng: np.random.Generator, size: int, fixed_shapes: bool) -> list[Indexes]:
         units: dict[Language, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -156,7 +152,9 @@ class Matching(Objective[SentenceEncoder]):
     ) -> tuple[Tensor, Tensor]:
         rng = random.Random(seed)
         contexts = [[rng.choice(texts) for texts in example.choices] for example in examples]
-        for context in contexts:
+        for context, example in zip(contexts, examples, strict=True):
+            if noisy and example.unit < 0 and rng.random() < _RESTYLED:
+                context[-1] = rng.choice([careless(context[-1]), formal(context[-1], rng)])
             if noisy and rng.random() < _TYPOS:
                 context[-1] = with_typo(context[-1], rng)
         chat = [c[-1] for c, e in zip(contexts, examples, strict=True) if e.new_subject == 1]
@@ -208,10 +206,11 @@ class Matching(Objective[SentenceEncoder]):
             both, fit = replied[:, None] & replied, context @ reply.T
             loss = 0.7 * _contrast(fit, both, right) + 0.3 * _contrast(fit.T, both, right)
             others = ~torch.eye(len(kind), dtype=torch.bool, device=device)
-            loss += _KIND_WEIGHT * _contrast(context @ context.T, others, same_kind)
+            loss += _KIND_WEIGHT * _contrast(context @ context.T, others, same_kind & both)
             # The mean state alone should also tell paraphrases, whatever their replies.
             mean, alone = functional.normalize(means[:, 1], dim=1), others & (opening == 1)
-            loss += _MEAN_WEIGHT * _contrast(mean @ mean.T, alone, same_kind)
+            for weight, rows in ((_MEAN_WEIGHT, replied), (_QUESTION_WEIGHT, ~replied)):
+                loss += weight * _contrast(mean @ mean.T, alone, same_kind & rows[:, None])
             loss += _CARE_WEIGHT * care_loss(model.care_head(means[:, 1]), label, new_subject)
         best = fit.masked_fill(~replied, -1).argmax(1, keepdim=True)
         return loss, right.gather(1, best)[replied]
