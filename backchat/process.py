@@ -47,7 +47,9 @@ def run_process(
                 from engine.worker.loop import Worker
 
                 worker = Worker(store, settings)
-                await worker.start(terminal_model)
+                await race(worker.start(terminal_model), stop.wait())  # the store may go away
+                if stop.is_set():
+                    return
                 monitor.parts["worker"] = worker.state
                 parts.append(worker.run(stop))
                 if not platforms:
@@ -55,6 +57,8 @@ def run_process(
             gc.freeze()  # a full collection of torch's objects would stall every chat
             selector = ModelSelector(store, terminal=terminal)
             parts += [serve(p, store, selector, settings, stop) for p in platforms.values()]
+            if metrics_port:
+                stack.callback(asyncio.create_task(monitor.end_process_if_stuck()).cancel)
             await together(stop, *parts)
 
     asyncio.run(run_parts())

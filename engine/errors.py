@@ -18,6 +18,11 @@ class BackchatError(Exception):
 class CheckpointError(BackchatError):
     """A checkpoint is unknown, damaged or cannot be used as asked."""
 
+    def __init__(self, text: str, cause: str = "other", **values: str) -> None:
+        """A chat translates it from the `cause` and `values`; see bots/locales/reasons.zh.toml."""
+        super().__init__(text)
+        self.cause, self.values = cause, values
+
 
 def first_problem(error: "ValidationError") -> tuple[str, str]:
     """The place and the reason of a validation error, without the input, which may be secret."""

@@ -5,8 +5,11 @@ import signal
 from collections.abc import Coroutine, Sequence
 from typing import Any, Literal
 
-PartState = Literal["starting", "standby", "serving", "disconnected", "stopping", "stuck"]
-"""Of a bot or a worker. A process is healthy while none is stuck, and ready while all serve."""
+PartState = Literal[
+    "starting", "standby", "serving", "disconnected", "stopping", "degraded", "failing", "stuck"
+]
+"""Of a bot or a worker. A process is healthy while none is BROKEN, and ready while all serve."""
+BROKEN: frozenset[PartState] = frozenset({"failing", "stuck"})
 
 
 async def end_tasks(tasks: Sequence[asyncio.Task[object]]) -> list[BaseException | None]:
@@ -52,5 +55,7 @@ async def together(stop: asyncio.Event, *parts: Coroutine[Any, Any, None]) -> No
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     stop.set()
     for result in await asyncio.gather(*tasks, return_exceptions=True):
+        while isinstance(result, BaseExceptionGroup):  # so that a BackchatError stays one line
+            result = result.exceptions[0]
         if isinstance(result, BaseException):
             raise result

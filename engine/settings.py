@@ -26,6 +26,8 @@ from engine.model.config import DecodeOptions, Precision
 from engine.text.files import read_text
 
 PREFIX = "BACKCHAT_"
+MAX_CHARACTERS = 4096
+"""A longer message keeps its end; no model reads more than that."""
 SENTINEL = "+sentinel"
 _REDIS_SCHEMES = ("redis", "rediss", "unix", f"redis{SENTINEL}", f"rediss{SENTINEL}")
 _GPU_BATCH_SIZE = 256

@@ -1,5 +1,6 @@
-"""The checks of `backchat doctor`. Each fails by raising BackchatError. Needs no torch."""
+"""The checks of `backchat doctor`. Each fails by raising BackchatError."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +17,8 @@ from engine.queue.switch import ModelRef, ModelSelector
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 
+_STORE_SECONDS = 8.0
+
 
 async def _admins(settings: BotSettings) -> Diagnosis:
     if any(spec.has_token(settings) for spec in platforms().values()) and not settings.admins:
@@ -31,16 +34,23 @@ async def _platform(spec: PlatformSpec, settings: Settings) -> Diagnosis:
 
 
 async def _store(settings: Settings) -> Diagnosis:
-    async with open_store(settings) as store:
-        if risks := await store.risks():
-            raise BackchatError(". ".join(risks))
+    try:
+        async with open_store(settings) as store, asyncio.timeout(_STORE_SECONDS):
+            await store.takes_writes()
+            risks = await store.risks()
+    except TimeoutError:
+        raise BackchatError("It takes no writes; make room on its disk or in its memory") from None
+    if risks:
+        raise BackchatError(". ".join(risks))
     return Diagnosis("ok", "Redis" if settings.redis_url else f"SQLite, in {settings.home}")
 
 
 async def _device(settings: Settings) -> Diagnosis:
-    from engine.backends.device import pick_device
+    from engine.backends.hardware import choose_device, why_not_the_gpu
 
-    return Diagnosis("ok", str(pick_device(settings.device)))
+    if settings.device == "auto" and (reason := why_not_the_gpu()):
+        return Diagnosis("warn", f"Using the CPU, because the GPU cannot be used: {reason}")
+    return Diagnosis("ok", choose_device(settings.device))
 
 
 async def _checkpoints(settings: Settings) -> Diagnosis:
@@ -55,6 +65,8 @@ async def _checkpoints(settings: Settings) -> Diagnosis:
     cache = ModelCache(settings)
     for model in dict.fromkeys(models):
         await cache.get(model)
+    for name in cache.catalog.names():
+        cache.catalog.verified(name)
     names = ", ".join(dict.fromkeys(model.name for model in models))
     return Diagnosis("ok", f"Loaded and got an answer from {names}")
 
@@ -71,7 +83,7 @@ async def _workers_elsewhere(settings: Settings) -> Diagnosis:
     async with open_store(settings) as store:
         workers = await ModelSelector(store).workers()
     if not workers:
-        return Diagnosis("warn", "This host has no torch; start `backchat worker` on one that has")
+        return Diagnosis("warn", "This host cannot run a model; start `backchat worker` elsewhere")
     return Diagnosis("ok", f"Running elsewhere, on {', '.join(w.device for w in workers)}")
 
 
@@ -87,7 +99,7 @@ async def examine() -> AsyncIterator[tuple[str, Diagnosis]]:
         **{name: partial(_platform, spec) for name, spec in platforms().items()},
         "store": _store,
     }
-    if settings.redis_url and not find_spec("torch"):
+    if settings.redis_url and not any(map(find_spec, ("onnxruntime", "torch"))):
         checks["workers"] = _workers_elsewhere
     else:
         checks |= {"device": _device, "checkpoint": _checkpoints, "answers": _answers}

@@ -37,7 +37,7 @@ def list_(as_json: AsJson = False) -> None:
     width = max(map(len, catalog.names()))
     for name in catalog.names():
         try:
-            manifest = catalog.manifest(name)
+            manifest = catalog.verified(name)
         except BackchatError as error:
             rows.append({"name": name, "problem": str(error)})
             about = str(error)
@@ -56,7 +56,7 @@ def list_(as_json: AsJson = False) -> None:
 @models.command()
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show a checkpoint's architecture, data and scores."""
-    fields = {"name": name, **_catalog(start()).manifest(name).model_dump(mode="json")}
+    fields = {"name": name, **_catalog(start()).verified(name).model_dump(mode="json")}
     typer.echo(json.dumps(fields, ensure_ascii=False, indent=None if as_json else 2))
 
 

@@ -1,6 +1,7 @@
 """What each chat command does. `table.py` lists them, and says who may use them."""
 
 import logging
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from engine.queue.switch import Heartbeat
 
 _CHANGES = [f"{name} {value}" for name, values in CHOICES.items() for value in values]
 _LISTED = 50
+_DAY_MINUTES = 24 * 60
 log = logging.getLogger(__name__)
 _UNPIN = "-"
 
@@ -38,14 +40,24 @@ class CommandCall:
         return Response(self.say(key, **values))
 
 
+def _erased(call: CommandCall, phrase: str) -> Response:
+    """With the time by which the text is gone from the store's files too, unless it is already."""
+    lines, minutes = [call.say(phrase)], math.ceil(call.bot.store.leftover_seconds / 60)
+    if minutes >= _DAY_MINUTES:
+        lines.append(call.say("leftover_days", days=math.ceil(minutes / _DAY_MINUTES)))
+    elif minutes:
+        lines.append(call.say("leftover_minutes", minutes=minutes))
+    return Response("\n".join(lines))
+
+
 async def reset(call: CommandCall) -> Response:
     await call.bot.store.reset(call.message.chat)
-    return call.respond("reset")
+    return _erased(call, "reset")
 
 
 async def forget(call: CommandCall) -> Response:
     await call.bot.store.forget(call.message.author)
-    return call.respond("forgot")
+    return _erased(call, "forgot")
 
 
 async def privacy(call: CommandCall) -> Response:

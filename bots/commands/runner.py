@@ -6,7 +6,7 @@ import time
 
 from bots.commands.handlers import CommandCall, Response
 from bots.commands.table import COMMANDS, Command
-from bots.locales import say
+from bots.locales import reason_for, say
 from bots.platform import Incoming
 from bots.state.bot import Bot
 from engine.errors import CheckpointError
@@ -82,7 +82,7 @@ class CommandRunner:
             response = await command.handler(call)
         except CheckpointError as error:
             log.info("/%s changed nothing: %s", command.name, error)
-            response = call.respond("not_switched", reason=error)
+            response = call.respond("not_switched", reason=reason_for(message.language, error))
         except Exception:  # or Telegram would offer the command again after each crash
             log.exception("/%s failed", command.name)
             response = call.respond("failed")

@@ -17,11 +17,10 @@ from bots.settings import Trigger
 from bots.state.bot import Access, Bot, Preferences
 from engine.queue.messages import Message
 from engine.queue.store.base import RECEIVERS, Superseded
+from engine.settings import MAX_CHARACTERS
 from engine.text.language import Language, language_of
 
 _CLOCK_ERROR_SECONDS = 3.0  # a platform's times are too coarse for the wait after a fragment
-MAX_CHARACTERS = 4096
-"""A longer message keeps its end; no model reads more than that."""
 _BROADCAST = re.compile(r"@(everyone|here)\b", re.ASCII)
 
 

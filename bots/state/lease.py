@@ -7,7 +7,8 @@ import time
 import uuid
 from contextlib import suppress
 
-from engine.queue.store.base import LONGEST_PAUSE, RECEIVERS, Store
+from engine.queue.store.base import RECEIVERS, Store
+from engine.queue.store.outage import LONGEST_PAUSE
 
 _LEASES = "leases"
 log = logging.getLogger(__name__)

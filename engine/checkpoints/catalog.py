@@ -1,5 +1,6 @@
-"""Finds checkpoints by name. Free of torch, so that listing them is instant."""
+"""Finds checkpoints by name. Free of torch, so that listing them is quick."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from engine.checkpoints.manifest import FORMAT, MANIFEST, Manifest
+from engine.checkpoints.manifest import BANK, FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest
 from engine.errors import CheckpointError, first_problem
 
 STARTER = "starter"
@@ -17,7 +18,7 @@ SCRATCH = "none"
 """Stands for no checkpoint, so none may be called that."""
 _STARTER_FOLDER = Path(__file__).parent.parent / STARTER
 _NAME = re.compile(r"\w[\w.-]*")
-_MANIFEST_BYTES = 2**24
+MAX_BYTES, _MANIFEST_BYTES = 2**30, 2**24
 _NAME_BYTES = 48  # a name has to fit in a chat button's 64 bytes of data
 
 
@@ -29,13 +30,16 @@ def check_name(name: str) -> None:
     if not is_valid_name(name):
         raise CheckpointError(
             f"{name[:60]!r} cannot name a checkpoint; use up to {_NAME_BYTES} letters, "
-            "digits, '-', '_' or '.'"
+            "digits, '-', '_' or '.'",
+            "bad_name",
         )
 
 
 def damaged(name: str, reason: str) -> CheckpointError:
     return CheckpointError(
-        f"Checkpoint {name!r} is damaged ({reason}); copy it or train it again, or choose another"
+        f"Checkpoint {name!r} is damaged ({reason}); copy it or train it again, or choose another",
+        "damaged",
+        name=name,
     )
 
 
@@ -56,9 +60,9 @@ class Catalog:
     def existing(self, name: str) -> Path:
         folder = self.folder(name)
         if not folder.is_dir():
-            raise CheckpointError(
-                f"There is no checkpoint named {name!r}; choose one of: {', '.join(self.names())}"
-            )
+            names = ", ".join(self.names())
+            text = f"There is no checkpoint named {name!r}; choose one of: {names}"
+            raise CheckpointError(text, "unknown", name=name, names=names)
         return folder
 
     def check_can_publish(self, name: str) -> None:
@@ -83,24 +87,47 @@ class Catalog:
             if path.stat().st_size > limit:
                 raise CheckpointError(
                     f"The {file} of {name!r} is over the limit of {limit >> 20:,} MiB; "
-                    "copy it again, or train a smaller model"
+                    "copy it again, or train a smaller model",
+                    "too_large",
+                    name=name,
                 )
             if path.is_file():  # a pipe or a device might never end
                 return path.read_bytes()
         raise damaged(name, f"{file} is missing or unreadable")
+
+    def read_verified(self, name: str, file: str, limit: int, sha256: str) -> bytes:
+        content = self.read(name, file, limit)
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise damaged(name, f"{file} does not match its checksum")
+        return content
 
     def manifest(self, name: str) -> Manifest:
         try:
             fields = json.loads(self.read(name, MANIFEST, _MANIFEST_BYTES))
             if fields["format"] > FORMAT:
                 raise CheckpointError(
-                    f"Checkpoint {name!r} was written by a newer backchat; upgrade to use it"
+                    f"Checkpoint {name!r} was written by a newer backchat; upgrade to use it",
+                    "newer",
+                    name=name,
                 )
             return Manifest.model_validate(fields)
         except ValidationError as error:
             raise damaged(name, "{}: {}: {}".format(MANIFEST, *first_problem(error))) from None
         except (ValueError, KeyError, TypeError, RecursionError):
             raise damaged(name, f"{MANIFEST} is unreadable") from None
+
+    def verified(self, name: str) -> Manifest:
+        """The manifest, once each file has been checked against it."""
+        manifest = self.manifest(name)
+        checksums = {
+            WEIGHTS: manifest.weights_sha256,
+            TOKENIZER: manifest.tokenizer_sha256,
+            BANK: manifest.bank_sha256,
+        }
+        for file, sha256 in checksums.items():
+            if sha256:
+                self.read_verified(name, file, MAX_BYTES, sha256)
+        return manifest
 
     def remove(self, name: str) -> None:
         if name == STARTER:

@@ -1,6 +1,5 @@
 """Opens a checkpoint, without unpickling and without torch."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from engine.checkpoints.bank import Bank
-from engine.checkpoints.catalog import Catalog, damaged
+from engine.checkpoints.catalog import MAX_BYTES, Catalog, damaged
 from engine.checkpoints.manifest import BANK, TOKENIZER, WEIGHTS, Manifest
 from engine.checkpoints.weights import SCALE, Weights, in_float32, names_of
 from engine.text.config import TextConfig
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from engine.model.sentence_encoder import SentenceEncoder
     from engine.model.seq2seq import Seq2Seq
 
-MAX_BYTES, _TOKENIZER_BYTES = 2**30, 2**26
+_TOKENIZER_BYTES = 2**26
 MISFIT = "its weights or tokenizer do not fit its manifest"
 _PARSING_ERRORS = (RuntimeError, KeyError, ValueError, TypeError, safetensors.SafetensorError)
 
@@ -42,7 +41,7 @@ class Checkpoint:
         sha256 = self.manifest.weights_sha256
         try:
             weights = safetensors.numpy.load(
-                _read_verified(self.catalog, self.name, WEIGHTS, MAX_BYTES, sha256)
+                self.catalog.read_verified(self.name, WEIGHTS, MAX_BYTES, sha256)
             )
         except _PARSING_ERRORS:
             raise damaged(self.name, MISFIT) from None
@@ -100,21 +99,14 @@ def parse_tokenizer(serialized: bytes, config: TextConfig) -> Tokenizer:
     return VocabularyTokenizer.parse(serialized, config)
 
 
-def _read_verified(catalog: Catalog, name: str, file: str, limit: int, sha256: str) -> bytes:
-    content = catalog.read(name, file, limit)
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise damaged(name, f"{file} does not match its checksum")
-    return content
-
-
 def load(catalog: Catalog, name: str, device: object = "cpu") -> Checkpoint:
     """`device` is a name or torch's own. The weights are read, and checked, when first needed."""
     manifest = catalog.manifest(name)
-    pieces = _read_verified(catalog, name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
+    pieces = catalog.read_verified(name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
     try:
         bank = None
         if sha256 := manifest.bank_sha256:
-            bank = Bank.parse(_read_verified(catalog, name, BANK, MAX_BYTES, sha256))
+            bank = Bank.parse(catalog.read_verified(name, BANK, MAX_BYTES, sha256))
         tokenizer = parse_tokenizer(pieces, manifest.text)
     except _PARSING_ERRORS:
         raise damaged(name, MISFIT) from None

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.checkpoints.catalog import Catalog
-from engine.checkpoints.checkpoint import MAX_BYTES
+from engine.checkpoints.catalog import MAX_BYTES, Catalog
 from engine.checkpoints.manifest import Provenance
 from engine.checkpoints.publishing import publish
 from engine.errors import CheckpointError

@@ -5,6 +5,7 @@ The server has threads of its own, so that it answers while the event loop canno
 
 import asyncio
 import errno
+import faulthandler
 import json
 import logging
 import os
@@ -21,7 +22,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from engine.errors import BackchatError
-from engine.lifecycle import PartState
+from engine.lifecycle import BROKEN, PartState
 from engine.monitoring.metrics import store_metrics
 from engine.queue.store.base import Store
 from engine.settings import Settings
@@ -29,6 +30,8 @@ from engine.settings import Settings
 T = TypeVar("T")
 _STORE_SECONDS = 2.0
 _TICK_SECONDS = 0.25
+_LEAST_STUCK_SECONDS = 10.0
+_STANDARD_ERROR = 2
 log = logging.getLogger(__name__)
 
 
@@ -135,9 +138,28 @@ class Monitor:
     async def _tick(self) -> None:
         while True:
             self._last_tick = time.monotonic()
-            if "stuck" not in self._states().values():
+            if self._is_healthy():
                 _ping_watchdog()
             await asyncio.sleep(_TICK_SECONDS)
+
+    def _is_healthy(self) -> bool:
+        return BROKEN.isdisjoint(self._states().values())
+
+    async def end_process_if_stuck(self) -> None:
+        """Compose restarts a process that ends, but not one that is only unhealthy.
+
+        faulthandler's timer needs no Python, so it works while a library holds the interpreter.
+        It prints where each thread is, and no variables.
+        """
+        seconds = max(2 * self._settings.stuck_seconds, _LEAST_STUCK_SECONDS)
+        try:
+            while True:
+                if "stuck" not in self._states().values():
+                    faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
+                await asyncio.sleep(1)
+        finally:
+            if "stuck" not in self._states().values():  # or Python would wait for that thread
+                faulthandler.cancel_dump_traceback_later()
 
     async def _announce(self, address: str) -> None:
         """Not at once, so that a start that fails prints only its reason."""
@@ -162,16 +184,18 @@ class Monitor:
             answer.cancel()
             return None
 
-    def _states_with_store(self, answer: object) -> dict[str, PartState]:
-        return self._states() | {"store": "disconnected" if answer is None else "serving"}
+    def _states_with_store(self, can_read: bool = True) -> dict[str, PartState]:
+        """It writes, because a store that is full or read-only still answers a read."""
+        usable = can_read and self._query_store(lambda store: store.takes_writes())
+        return self._states() | {"store": "serving" if usable else "disconnected"}
 
     def _health(self) -> Page:
         """Without the store, because restarting this process would not bring that back."""
         states = self._states()
-        return _status_page("stuck" not in states.values(), states)
+        return _status_page(BROKEN.isdisjoint(states.values()), states)
 
     def _readiness(self) -> Page:
-        states = self._states_with_store(self._query_store(lambda store: store.counts()))
+        states = self._states_with_store()
         return _status_page(set(states.values()) == {"serving"}, states)
 
     def _metrics(self) -> Page:
@@ -180,7 +204,7 @@ class Monitor:
     def collect(self) -> list[Metric]:
         shared = self._query_store(store_metrics)
         states = GaugeMetricFamily("backchat_state", "Each part's state", labels=["part", "state"])
-        for part, current in self._states_with_store(shared).items():
+        for part, current in self._states_with_store(shared is not None).items():
             for state in get_args(PartState):
                 states.add_metric([part, state], state == current)
         return [states, *(shared or ())]

@@ -41,6 +41,12 @@ class ProbeResult(Record):
     model: ModelRef = ModelRef()
     private: bool = False
     problem: str | None = None
+    cause: str = "other"
+    values: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def failed(cls, error: CheckpointError) -> "ProbeResult":
+        return cls(problem=str(error), cause=error.cause, values=tuple(error.values.items()))
 
 
 class DefaultPointer(Record):
@@ -111,15 +117,19 @@ class ModelSelector:
         if request and pointer.request == request:
             return pointer.current.name
         if not pointer.earlier:
-            raise CheckpointError("There is no earlier default to go back to")
+            raise CheckpointError("There is no earlier default to go back to", "no_earlier")
         *earlier, previous = pointer.earlier
         if await self._approve(previous.name, room=None) != previous:
             raise CheckpointError(
-                f"{previous.name!r} is no longer the model that it was; choose one with /default"
+                f"{previous.name!r} is no longer the model that it was; choose one with /default",
+                "replaced",
+                name=previous.name,
             )
         moved = DefaultPointer(current=previous, earlier=tuple(earlier), request=request)
         if not await self._move_pointer(stored, moved):
-            raise CheckpointError("Someone changed the default meanwhile; look at /models first")
+            raise CheckpointError(
+                "Someone changed the default meanwhile; look at /models first", "changed_meanwhile"
+            )
         return previous.name
 
     async def pin(self, room: str, name: str | None) -> None:
@@ -149,16 +159,25 @@ class ModelSelector:
         results = await self._probe(name)
         for result in results:
             if result.problem:
-                raise CheckpointError(result.problem)
+                raise CheckpointError(result.problem, result.cause, **dict(result.values))
         if len(set(results)) > 1:
-            raise CheckpointError(f"The workers hold different files as {name!r}; share one folder")
+            raise CheckpointError(
+                f"The workers hold different files as {name!r}; share one folder",
+                "different_files",
+                name=name,
+            )
         model = results[0].model
         if results[0].private and not self._terminal:
             if room is None:
-                raise CheckpointError(f"{name!r} is private, so it cannot serve every chat")
+                raise CheckpointError(
+                    f"{name!r} is private, so it cannot serve every chat", "private", name=name
+                )
             if await self._store.get(_ALLOWED, f"{room} {name}") != model.sha256:
                 raise CheckpointError(
-                    f"{name!r} is private; run `backchat models allow {name} {room}` on the host"
+                    f"{name!r} is private; run `backchat models allow {name} {room}` on the host",
+                    "private_here",
+                    name=name,
+                    room=room,
                 )
         return model
 
@@ -174,11 +193,16 @@ class ModelSelector:
                     return list(map(ProbeResult.model_validate_json, answers))
                 if time.monotonic() > deadline:
                     raise CheckpointError(
-                        f"A worker did not load {name!r} within {PROBE_SECONDS:.0f} s; see its log"
+                        f"A worker did not load {name!r} within {PROBE_SECONDS:.0f} s; see its log",
+                        "slow",
+                        name=name,
+                        seconds=f"{PROBE_SECONDS:.0f}",
                     )
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
             await self._store.put(PROBES, probe, None)
         if self._probe_locally is None:
-            raise CheckpointError("No worker is running to try it; start `backchat worker`")
+            raise CheckpointError(
+                "No worker is running to try it; start `backchat worker`", "no_worker"
+            )
         return [await self._probe_locally(name)]

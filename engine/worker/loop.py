@@ -4,19 +4,16 @@ import asyncio
 import logging
 import math
 import time
-import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.backends.loaded import LoadedModel
-from engine.errors import CheckpointError
-from engine.lifecycle import PartState, race
+from engine.errors import BackchatError, CheckpointError
+from engine.lifecycle import BROKEN, PartState, race
 from engine.monitoring import metrics
 from engine.queue import policy
-from engine.queue.messages import ChatJob
+from engine.queue.messages import ChatJob, ChatKey
 from engine.queue.store.base import WORK, Store
 from engine.queue.switch import ModelRef, ModelSelector
 from engine.replies.book.answer_book import AnswerBook
@@ -24,65 +21,18 @@ from engine.replies.responder import Answer, Request, Responder
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 from engine.worker.model_cache import ModelCache
+from engine.worker.model_thread import ModelThread
 from engine.worker.presence import Presence
 
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
 DRAIN_SECONDS = 10.0
+_FAILING_CHATS = 3  # one person can send a bad message again and again
 log = logging.getLogger(__name__)
 
 
 def _is_suspect(job: ChatJob) -> bool:
     """Whether it may have crashed earlier workers, and so is answered alone."""
     return job.attempt >= policy.SOLO_ATTEMPT
-
-
-class ModelThread:
-    """Runs the responder off the event loop, and tracks how long callers have waited for it."""
-
-    def __init__(self, responder: Responder) -> None:
-        self._responder, self._thread = responder, ThreadPoolExecutor(1, "model")
-        self._awaited_since: list[float] = []
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False)
-
-    def longest_wait(self) -> float:
-        """Safe to ask from any thread."""
-        return max((time.monotonic() - since for since in self._awaited_since.copy()), default=0)
-
-    @contextmanager
-    def awaited(self) -> Iterator[None]:
-        self._awaited_since.append(since := time.monotonic())
-        try:
-            yield
-        finally:
-            self._awaited_since.remove(since)
-
-    async def answer(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
-        """None for a request on which the model fails."""
-        with self.awaited():
-            return await asyncio.wrap_future(self._thread.submit(self._timed, loaded, requests))
-
-    def _timed(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
-        started = time.monotonic()
-        answers = self._respond(loaded, requests)
-        metrics.BATCH_SIZE.labels(loaded.name).observe(len(requests))
-        metrics.BATCH_SECONDS.labels(loaded.name).observe(time.monotonic() - started)
-        return answers
-
-    def _respond(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
-        """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
-        try:
-            return [*self._responder.respond(loaded, requests)]
-        except Exception as error:
-            if len(requests) == 1:
-                # Without the error's text, which may quote the user's message.
-                trace = "".join(traceback.format_tb(error.__traceback__))
-                log.error("%s raised %s\n%s", loaded.name, type(error).__name__, trace)
-                metrics.MODEL_ERRORS.labels(loaded.name).inc()
-                return [None]
-        halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-        return [answer for half in halves for answer in self._respond(loaded, half)]
 
 
 class Worker:
@@ -95,9 +45,17 @@ class Worker:
         self._model = ModelThread(self.responder)
         self._deferred: list[tuple[float, ChatJob]] = []
         """Jobs whose authors may still be typing, each with the time to look at it again."""
+        self._failing, self._degraded_at = False, -math.inf
+        self._failed_chats: set[ChatKey] = set()
+        """Since the last answer."""
 
     def state(self) -> PartState:
-        return "stuck" if self._model.longest_wait() > self._settings.stuck_seconds else "serving"
+        if self._model.longest_wait() > self._settings.stuck_seconds:
+            return "stuck"
+        if self._failing:
+            return "failing"
+        lately = time.monotonic() - self._degraded_at < self._settings.stuck_seconds
+        return "degraded" if lately else "serving"
 
     async def start(self, first_default: str | None = None) -> None:
         """Load and warm up the default model, so that a bad one is reported before any traffic."""
@@ -125,7 +83,7 @@ class Worker:
         try:
             await race(
                 self._work(stop),
-                self._presence.keep_beating(lambda: self.state() != "stuck"),
+                self._presence.keep_beating(lambda: self.state() not in BROKEN),
                 self._presence.answer_probes(),
                 self._store.sweep_periodically(),
                 drain_timeout(),
@@ -136,13 +94,32 @@ class Worker:
 
     async def _work(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
-            if not (claimed := await self._claim()):
+            if self._failing:
+                await race(self._await_recovery(), stop.wait())
+            elif not (claimed := await self._claim()):
                 pauses = (due - time.time() for due, _ in self._deferred)
                 await race(self._store.wait(WORK, min([_IDLE_SECONDS, *pauses])), stop.wait())
             else:
                 await self._process(claimed, self._settings.burst_seconds)
         await self._reissue_deferred(math.inf)
         await self._process(await self._claim(), burst_seconds=0)
+
+    async def _starter_works(self) -> bool:
+        return await self._model.works(await self.models.get(ModelRef(), request_waits=True))
+
+    async def _await_recovery(self) -> None:
+        """Claims nothing meanwhile. Some faults, such as a GPU's, end only with the process."""
+        log.error("No model can answer; leaving the chats to other workers")
+        await self._reissue_deferred(math.inf)
+        deadline = time.monotonic() + self._settings.stuck_seconds
+        while not await self._starter_works():
+            if time.monotonic() > deadline:
+                raise BackchatError(
+                    "No model can answer any message; see the errors above, and start again"
+                )
+            await asyncio.sleep(_IDLE_SECONDS)
+        self._failing = False
+        log.info("The model answers again")
 
     async def _claim(self) -> list[ChatJob]:
         await self._reissue_deferred(time.time())
@@ -181,9 +158,11 @@ class Worker:
         for model, batch in by_model.items():
             with self._model.awaited():
                 loaded = await self.models.get_or_starter(model)
-            await self._answer(loaded, batch)
+            if loaded.name != model.name:
+                self._degraded_at = time.monotonic()
+            await self._answer(model, loaded, batch)
 
-    async def _answer(self, loaded: LoadedModel, jobs: Sequence[ChatJob]) -> None:
+    async def _answer(self, model: ModelRef, loaded: LoadedModel, jobs: Sequence[ChatJob]) -> None:
         options, deadline = self._settings.options, self._settings.deadline_seconds
         requests = [
             Request(
@@ -197,14 +176,33 @@ class Worker:
             for job in jobs
         ]
         answers = await self._model.answer(loaded, requests)
+        results = list(zip(jobs, answers, strict=True))
+        if None in answers and not await self._model.works(loaded):
+            # The messages are not at fault, so they get no apology, but another model or worker.
+            if await self._starter_works():
+                self.models.set_aside(model, f"Checkpoint {loaded.name!r} fails on every message")
+            else:
+                self._failing = True
+            await self._store.reissue([job for job, answer in results if not answer])
+            results = [(job, answer) for job, answer in results if answer]
+        self._note_failures(results)
         now, latency = time.time(), metrics.ANSWER_LATENCY.labels(loaded.name)
-        for job in jobs:
+        for job, _ in results:
             latency.observe(max(now - job.messages[0].at, 0))
         await self._store.commit(
             [
                 policy.answered(job, answer.text, now, answer.source, answer.missed)
                 if answer and answer.text
                 else policy.unanswered(job, now, deadline)
-                for job, answer in zip(jobs, answers, strict=True)
+                for job, answer in results
             ]
         )
+
+    def _note_failures(self, results: Sequence[tuple[ChatJob, Answer | None]]) -> None:
+        """For a model that passes its trials and yet fails on what people say."""
+        self._failed_chats.update(job.chat for job, _ in results)
+        if any(answer for _, answer in results):
+            self._failed_chats.clear()
+        elif len(self._failed_chats) >= _FAILING_CHATS:
+            self._failed_chats.clear()
+            self._degraded_at = time.monotonic()

@@ -56,7 +56,10 @@ class ModelCache:
         except Exception as error:  # or one bad checkpoint would crash every worker that tries it
             raise CheckpointError(
                 f"Checkpoint {name!r} cannot answer on {self.device} ({type(error).__name__}); "
-                "free some memory or choose a smaller one"
+                "free some memory or choose a smaller one",
+                "cannot_answer",
+                name=name,
+                device=self.device,
             ) from None
         return loaded
 
@@ -72,7 +75,7 @@ class ModelCache:
             else:
                 loaded = self._keep(await asyncio.to_thread(self._load_and_try, name))
         except CheckpointError as error:
-            return ProbeResult(problem=str(error))
+            return ProbeResult.failed(error)
         return ProbeResult(model=_reference(loaded), private=loaded.checkpoint.manifest.private)
 
     async def get(self, model: ModelRef, request_waits: bool = False) -> LoadedModel:
@@ -84,9 +87,17 @@ class ModelCache:
             )
         if _reference(loaded) != model:
             raise CheckpointError(
-                f"Checkpoint {model.name!r} was replaced after it was chosen; choose it again"
+                f"Checkpoint {model.name!r} was replaced after it was chosen; choose it again",
+                "replaced",
+                name=model.name,
             )
         return self._keep(loaded)
+
+    def set_aside(self, model: ModelRef, problem: object) -> None:
+        """For a while, after which it is loaded afresh."""
+        self._loaded.pop(model, None)
+        self._failed[model] = time.monotonic() + _RETRY_SECONDS
+        log.error("%s. The starter answers in its place.", problem)
 
     async def get_or_starter(self, model: ModelRef) -> LoadedModel:
         """A checkpoint that was lost from the disk must not leave its chats unanswered."""
@@ -94,6 +105,5 @@ class ModelCache:
             try:
                 return await self.get(model, request_waits=True)
             except CheckpointError as error:
-                self._failed[model] = time.monotonic() + _RETRY_SECONDS
-                log.error("%s. The starter answers in its place.", error)
+                self.set_aside(model, error)
         return await self.get(ModelRef(), request_waits=True)

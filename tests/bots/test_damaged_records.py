@@ -66,6 +66,6 @@ async def test_a_chat_goes_on_after_its_damaged_records(store, settings, damage,
         platform.incoming.put_nowait([said("Say red")])
         assert await platform.texts(2) == [say("en", "expired"), "Ahoy red"]
         platform.incoming.put_nowait([said("/forget")])
-        assert (await platform.texts(3))[2] == say("en", "forgot")
+        assert (await platform.texts(3))[2].startswith(say("en", "forgot"))
     assert "cannot be read" in caplog.text
     assert SECRET not in caplog.text

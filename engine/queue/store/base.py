@@ -6,16 +6,15 @@ unknown; once open, a store waits out an outage instead of raising.
 """
 
 import asyncio
-import logging
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
-
-from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
+from typing import Literal, NamedTuple
 
 from engine.errors import BackchatError
 from engine.queue.messages import ChatJob, ChatKey, Commit, Exchange, Message, Outcome, Reply
+from engine.queue.store.outage import OutageRetry
 
 FORMAT = 2
 WORK = "work"
@@ -36,10 +35,6 @@ SEEN_SECONDS = 25 * 3600  # a platform may offer an unconfirmed message again fo
 SWEEP_SECONDS = 300.0
 
 Verdict = Literal["accepted", "duplicate", "busy"]
-LONGEST_PAUSE = 2.0
-"""Between two attempts to reach a store that is down."""
-T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 
 class Superseded(Exception):
@@ -81,7 +76,7 @@ class Depth(NamedTuple):
 
 
 class Store(ABC):
-    def __init__(self, limits: Limits, retry: "OutageRetry") -> None:
+    def __init__(self, limits: Limits, retry: OutageRetry) -> None:
         self.limits, self._retry = limits, retry
         self.leftover_seconds = 0.0
         """How long the text that was last erased may stay in the store's files."""
@@ -232,6 +227,11 @@ class Store(ABC):
             await self.swap(table, new, None, value)
             await self.put(table, old, None)
 
+    async def takes_writes(self) -> bool:
+        """Waits while the store refuses a small write. False while it still refuses others'."""
+        await self.put("health", "written", uuid.uuid4().hex, 60)
+        return not self._retry.down
+
     async def sweep_periodically(self) -> None:
         while True:
             await self.sweep()
@@ -241,50 +241,3 @@ class Store(ABC):
 def check_format(found: int, where: str) -> None:
     if found > FORMAT:
         raise BackchatError(f"{where} holds data of a newer backchat; upgrade to use it")
-
-
-async def _cancellable(call: Callable[[], Awaitable[T]]) -> T:
-    """Redis's client writes under `wait_for`, which on Python 3.11 can swallow a cancellation."""
-    task = asyncio.current_task()
-    assert task is not None
-    requests = task.cancelling()
-    try:
-        return await call()
-    finally:
-        if task.cancelling() > requests:
-            raise asyncio.CancelledError
-
-
-class OutageRetry:
-    """Repeats a call until the store is back, with one log line at each end of an outage."""
-
-    def __init__(self, is_outage: Callable[[Exception], bool]) -> None:
-        self._is_outage = is_outage
-        self._down, self._waiting = False, 0
-
-    async def call(self, call: Callable[[], Awaitable[T]]) -> T:
-        try:  # tenacity only after a failure, because every message comes through here
-            result = await _cancellable(call)
-        except Exception as error:
-            if not self._is_outage(error):
-                raise
-            if not self._down:
-                log.warning("The store is unavailable (%s); waiting for it", error)
-            result = await self._repeat(call)
-        # Not at the first call that works: a full store still answers those that only read.
-        if self._down and not self._waiting:
-            self._down = False
-            log.info("The store is back")
-        return result
-
-    async def _repeat(self, call: Callable[[], Awaitable[T]]) -> T:
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda e: isinstance(e, Exception) and self._is_outage(e)),
-            wait=wait_exponential(multiplier=0.05, max=LONGEST_PAUSE),
-        )
-        self._down = True
-        self._waiting += 1
-        try:
-            return await retrying(_cancellable, call)
-        finally:
-            self._waiting -= 1

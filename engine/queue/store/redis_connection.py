@@ -17,7 +17,8 @@ from redis import exceptions
 from engine.errors import BackchatError
 from engine.lifecycle import end_tasks
 from engine.queue.messages import Record, digest
-from engine.queue.store.base import FORMAT, LASTING, Limits, OutageRetry, Store, check_format
+from engine.queue.store.base import FORMAT, LASTING, Limits, Store, check_format
+from engine.queue.store.outage import OutageRetry
 from engine.queue.store.redis_client import SOCKET_SECONDS, Client, Replication, is_outage
 from engine.queue.store.redis_copy import LastingCopy, Table, save_privately
 from engine.queue.store.redis_files import may_rewrite, rewrite_files

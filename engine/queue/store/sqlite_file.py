@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from engine.errors import BackchatError
-from engine.queue.store.base import FORMAT, SWEEP_SECONDS, Limits, OutageRetry, Store, check_format
+from engine.queue.store.base import FORMAT, SWEEP_SECONDS, Limits, Store, check_format
+from engine.queue.store.outage import OutageRetry
 
 _PAGE_BYTES = 512
 PADDING = f"printf('%{_PAGE_BYTES - 35}s', '')"

@@ -1,11 +1,14 @@
 """`backchat doctor`."""
 
+import asyncio
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 from backchat.cli.checks import examine
+from backchat.cli.models import models
 from engine.queue.switch import ModelRef, ModelSelector
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
@@ -75,9 +78,23 @@ async def test_a_damaged_default_fails(platforms, catalog):
     assert "'sailor' is damaged" in (await complaints())["checkpoint"]
 
 
-def test_without_torch_it_judges_redis_and_sets_its_exit_status(redis_server, monkeypatch):
+@pytest.mark.parametrize("file", ["weights.safetensors", "tokenizer.model"])
+async def test_a_checkpoint_that_is_cut_short_fails_and_is_listed_so(platforms, catalog, file):
+    path = catalog.folder("robot") / file
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "'robot' is damaged" in (await complaints())["checkpoint"]
+    listed = await asyncio.to_thread(CliRunner().invoke, models, ["list"])
+    assert listed.stdout.count("is damaged") == 1
+
+
+def test_without_a_models_library_it_judges_redis_and_sets_its_exit_status(
+    redis_server, monkeypatch
+):
     def doctor():
-        code = "import sys; sys.modules['torch'] = None; from backchat.cli import main; main()"
+        code = (
+            "import sys; sys.modules.update(torch=None, onnxruntime=None, numpy=None)\n"
+            "from backchat.cli import main; main()"
+        )
         return subprocess.run(
             [sys.executable, "-c", code, "doctor"], capture_output=True, text=True
         )

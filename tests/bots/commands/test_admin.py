@@ -9,7 +9,7 @@ import pytest
 from bots.commands.table import COMMANDS
 from bots.locales import say
 from bots.state.bot import parse_target
-from engine.checkpoints.checkpoint import MAX_BYTES
+from engine.checkpoints.catalog import MAX_BYTES
 from engine.checkpoints.runs import RunStatus, announce
 from engine.queue.messages import ChatKey
 from tests.support.running import ADMIN, eventually
@@ -177,3 +177,10 @@ async def test_status_shows_a_backlog_and_that_no_worker_is_there(app, start):
         await app.say(1, "one")
         await app.say(1, "two")
         assert "Workers: none\nQueue: 2 waiting" in await app.run(ADMIN, "status")
+
+
+async def test_the_reason_for_a_failed_switch_is_in_the_chats_language(app, start_with_model):
+    async with start_with_model():
+        await app.run(ADMIN, "settings", "language zh")
+        assert "没有名为 absent 的模型" in await app.run(ADMIN, "default", "absent")
+        assert "没有更早的默认模型" in await app.run(ADMIN, "rollback")

@@ -3,7 +3,11 @@
 import asyncio
 import threading
 
+import pytest
+
 from bots.locales import say
+from engine.queue.store import open_store
+from engine.settings import Settings
 from tests.support.running import ADMIN, histories
 
 GROUP = 50
@@ -54,3 +58,14 @@ async def test_a_chats_data_goes_when_the_bot_is_removed(app, start_with_model, 
     assert list(histories(store).values()) == [["Say red"]]
     assert not on_disk(home, "xylophone")
     assert await store.read("pins") == await store.read("preferences") == {}
+
+
+@pytest.mark.parametrize(("managed", "promise"), [(False, "5 minutes"), (True, "8 days")])
+async def test_on_redis_the_reply_says_when_the_last_copy_goes(
+    app, start, redis_server, managed, promise
+):
+    if managed:
+        redis_server.restrict()
+    async with open_store(Settings(redis_url=redis_server.url)) as store, start(None, store):
+        for command in ("reset", "forget"):
+            assert f"within {promise}" in await app.run(1, command)

@@ -14,6 +14,7 @@ import pytest
 from engine.checkpoints.runs import RunStatus
 from engine.errors import BackchatError
 from engine.monitoring.monitor import Monitor, listening
+from engine.queue.store import open_store
 from engine.queue.store.base import ACCOUNTS
 from engine.queue.switch import WORKERS, Heartbeat
 from engine.settings import Settings
@@ -122,3 +123,27 @@ async def test_port_zero_turns_the_server_off(store, monkeypatch):
     monkeypatch.setattr(socket.socket, "bind", lambda *_: pytest.fail("it listens"))
     async with Monitor(store, Settings(metrics_port=0), asyncio.Event()).serving(0):
         pass
+
+
+@pytest.mark.parametrize("refusal", ["maxmemory", "min-replicas-to-write"])
+async def test_a_redis_that_refuses_writes_is_not_ready(redis_server, refusal):
+    settings = Settings(redis_url=redis_server.url)
+    async with open_store(settings) as store, monitored(store) as address:
+        with redis_server.client() as client:
+            client.config_set(refusal, 1)
+            assert (await get(f"{address}/readyz"))[0] == 503
+            client.config_set(refusal, 0)
+        await becomes(f"{address}/readyz", 200)
+
+
+async def test_a_full_disk_is_not_ready_though_a_small_write_still_fits(store):
+    async def allow_pages(count):
+        await store._on_thread(lambda: store._column(f"PRAGMA max_page_count = {count}"))
+
+    async with monitored(store) as address:
+        await allow_pages(1)
+        accepting = asyncio.create_task(store.accept([message(1, "long " * 800)]))
+        await becomes(f"{address}/readyz", 503, store="disconnected")
+        await allow_pages(10**6)
+        assert await accepting == ["accepted"]
+        await becomes(f"{address}/readyz", 200)

@@ -19,8 +19,8 @@ from engine.queue.switch import Heartbeat
 from engine.replies.responder import Request, Responder
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
-from engine.worker.loop import ModelThread
 from engine.worker.model_cache import ModelCache
+from engine.worker.model_thread import ModelThread
 from tests.engine.checkpoints.test_checkpoints import edit_manifest
 from tests.support.architectures import NO_GPU
 from tests.support.running import eventually, rows, until, working
