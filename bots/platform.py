@@ -160,6 +160,14 @@ class Platform(ABC):
     async def send(self, reply: Reply, text: str, part: int) -> None:
         """Send one of `render`'s parts, or raise SendLater, SendElsewhere or Undeliverable."""
 
+    def mark(self, chat: ChatKey) -> int | None:
+        """Where the chat's messages end now, if `has_arrived` can go by that."""
+        return None
+
+    async def has_arrived(self, reply: Reply, part: int, mark: int) -> bool:
+        """Whether a send since `mark` is sure to have worked. Raises what `send` does."""
+        return False
+
     async def check(self) -> Diagnosis:
         """Test the set-up for `backchat doctor`, or raise BackchatError. The bot may be running."""
         return Diagnosis("ok", "There is nothing to check")

@@ -196,6 +196,7 @@ class Shard:
                 while unparsed.events:
                     await self._handle(*unparsed.events.pop(), socket.sequence or 0)
         finally:
+            self._reader.up_to_date.discard(self._number)
             if socket.session_id is None:  # Discord has refused it
                 self._session.id = None
             if time.monotonic() - opened > LONGEST_PAUSE:
@@ -218,3 +219,5 @@ class Shard:
         self._replaying &= name != "RESUMED"
         await reader.handle(shard, name, data, self._replaying)
         session.sequence = sequence
+        if not self._replaying:
+            reader.up_to_date.add(shard)

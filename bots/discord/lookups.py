@@ -55,6 +55,9 @@ class Lookups:
         except (discord.NotFound, discord.Forbidden):
             return None
 
+    async def channel(self, channel: int) -> Any:
+        return await self._find(Route("GET", "/channels/{channel_id}", channel_id=channel))
+
     async def fill_cache(self, server_id: int, channel_id: int) -> bool:
         """A session that another process began has told this one of no server, role or channel.
 
@@ -67,8 +70,7 @@ class Lookups:
             if not (found and (server := client.get_guild(server_id))):
                 return False
         if not server.get_channel_or_thread(channel_id):
-            route = Route("GET", "/channels/{channel_id}", channel_id=channel_id)
-            if found := await self._find(route):
+            if found := await self.channel(channel_id):
                 if is_thread := "thread_metadata" in found:
                     await self.fill_cache(server_id, int(found["parent_id"]))
                 client.parse("THREAD_CREATE" if is_thread else "CHANNEL_CREATE", found)

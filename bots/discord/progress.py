@@ -83,6 +83,11 @@ class Progress:
         self.places = {int(key): place for key, text in stored if (place := Place.read(text))}
         return self
 
+    async def unlisted_rooms(self) -> set[int]:
+        """The channels that have text in the store, but no place."""
+        rooms = await self._store.rooms(f"discord:{self._key}")
+        return {int(room.rpartition(":")[2]) for room in rooms} - self.places.keys()
+
     def use_setup(self, setup: str, shards: int) -> None:
         position = self.position
         if position.setup != setup:

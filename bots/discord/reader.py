@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
 
 import discord
@@ -55,6 +55,8 @@ class Reader:
             progress.position,
             min(deadline_seconds, DIRECT_SECONDS),
         )
+        self.up_to_date: set[int] = set()
+        """The shards that are connected, and have no replay to get through."""
         self._live: dict[int, int] = {}
         """For each shard, a message since its last gap. The session brings all that are later."""
         self._reading, self._failing = asyncio.Lock(), set[int]()
@@ -136,12 +138,24 @@ class Reader:
             after = self._position.began
             self._position.unread.setdefault(channel, Unread(server=None, after=after))
 
+    async def _check_unlisted(self) -> None:
+        """A store from an earlier release has no places, and a crash can cost the newest."""
+        for channel in await self.progress.unlisted_rooms():
+            with suppress(*FAULTS):  # the next start asks again
+                if found := await self._lookups.channel(channel):
+                    self.progress.note_place(channel, _id(found, "guild_id"))
+                else:
+                    self.gaps.remove(channel)
+
     async def keep_catching_up(self) -> None:
         """Reads the channels in which nobody writes first."""
+        await self._check_unlisted()
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             for channel in list(self._position.unread):
-                await self._catch_up(channel)
+                unread = self._position.unread.get(channel)
+                if unread and self.progress.shard_of(unread.server) in self.up_to_date:
+                    await self._catch_up(channel)
             if self._position.unread.keys() & self._failing:
                 await asyncio.sleep(_AFTER_FAULT_SECONDS)
             elif not self._position.unread:

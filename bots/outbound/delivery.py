@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 
 from bots.locales import say
+from bots.outbound.attempts import Attempt, Attempts
 from bots.platform import SendElsewhere, SendLater, Undeliverable
 from bots.state.bot import Bot
 from bots.state.lease import Lease
@@ -15,16 +16,8 @@ from engine.queue.messages import ChatKey, Outcome, Reply
 
 _SENDERS = 32
 _LONGEST_BACKOFF = 30.0
+_LAST_SETTLE_SECONDS = 1.0
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _SendProgress:
-    """How far a chat's oldest reply has got."""
-
-    reply_id: str
-    parts_sent: int = 0
-    failures: int = 0
 
 
 def _text_of(reply: Reply) -> str:
@@ -49,13 +42,19 @@ class Delivery:
         self._paused: set[str] = set()
         self._skipped: dict[str, set[ChatKey]] = {}
         """The chats that are known to be in each group that is sending or paused."""
-        self._attempts: dict[ChatKey, _SendProgress] = {}
+        self._attempts = Attempts(bot)
         self._finished: list[tuple[Reply, Outcome]] = []
         self._changed = asyncio.Event()
         self._turn, self._next_send = asyncio.Lock(), 0.0
 
     async def run(self) -> None:
-        await race(self._dispatch(), self._listen())
+        await self._attempts.load()
+        try:
+            await race(self._dispatch(), self._listen())
+        finally:
+            with suppress(TimeoutError):  # or the next process would send them again
+                async with asyncio.timeout(_LAST_SETTLE_SECONDS):
+                    await self._settle()
 
     async def _listen(self) -> None:
         while True:
@@ -72,28 +71,32 @@ class Delivery:
                 skip = {chat for chats in self._skipped.values() for chat in chats}
                 idle, free = not self._sending, _SENDERS - len(self._sending)
                 replies = await self._store.outbox(self._bot.account, skip, free) if free else []
+                begun = []
                 for reply in replies:
                     group = self._platform.limit_key(reply.chat)
                     if group in self._skipped:
                         self._changed.set()  # read again: another group could have had its slot
                     else:
                         self._sending.add(group)
-                        senders.create_task(self._deliver(reply, group))
+                        begun.append((reply, group, self._attempts.begin(group, reply)))
                     self._skipped.setdefault(group, set()).add(reply.chat)
+                if begun:
+                    await self._attempts.save()
+                for send in begun:
+                    senders.create_task(self._deliver(*send))
                 if idle and not replies:
-                    self._attempts = {c: a for c, a in self._attempts.items() if c in skip}
+                    self._attempts.keep_only(taken)
                 await self._changed.wait()
 
     async def _settle(self) -> None:
-        finished, self._finished = self._finished, []
-        if finished:
+        if finished := self._finished.copy():
             await self._store.settle(finished)
-            self._sending -= {self._platform.limit_key(reply.chat) for reply, _ in finished}
+            del self._finished[: len(finished)]
+            for reply, _ in finished:
+                self._sending.discard(group := self._platform.limit_key(reply.chat))
+                self._attempts.end(group)
 
-    async def _deliver(self, reply: Reply, group: str) -> None:
-        attempt = self._attempts.pop(reply.chat, None)
-        if attempt is None or attempt.reply_id != reply.id:
-            attempt = _SendProgress(reply.id)
+    async def _deliver(self, reply: Reply, group: str, attempt: Attempt) -> None:
         outcome, pause = await self._send_next_part(reply, attempt)
         if pause > 0:
             self._paused.add(group)
@@ -105,7 +108,6 @@ class Delivery:
         if outcome:
             self._finished.append((reply, outcome))
         else:
-            self._attempts[reply.chat] = attempt
             self._sending.remove(group)
         self._changed.set()
 
@@ -113,9 +115,7 @@ class Delivery:
         self._paused.discard(group)
         self._changed.set()
 
-    async def _send_next_part(
-        self, reply: Reply, attempt: _SendProgress
-    ) -> tuple[Outcome | None, float]:
+    async def _send_next_part(self, reply: Reply, attempt: Attempt) -> tuple[Outcome | None, float]:
         """The reply's outcome, if it has one now, and how long its group must pause."""
         parts = self._platform.render(_text_of(reply))
         if not parts:
@@ -123,7 +123,7 @@ class Delivery:
         await self._wait_for_turn()
         await self._lease.wait_until_renewed()
         try:
-            await self._platform.send(reply, parts[attempt.parts_sent], attempt.parts_sent)
+            await self._send_once(reply, parts[attempt.parts_sent], attempt)
         except SendElsewhere as moved:
             await self._bot.move_room(reply.chat.room, moved.room)
             return None, 0.0
@@ -136,8 +136,22 @@ class Delivery:
         gap = self._platform.gap(reply.chat) if self._bot.settings.pacing else 0.0
         return "answered" if attempt.parts_sent == len(parts) else None, gap
 
+    async def _send_once(self, reply: Reply, text: str, attempt: Attempt) -> None:
+        platform, part, mark = self._platform, attempt.parts_sent, attempt.mark
+        if not (
+            attempt.may_have_arrived and mark and await platform.has_arrived(reply, part, mark)
+        ):
+            earlier_doubt, attempt.may_have_arrived = attempt.may_have_arrived, True
+            try:
+                await platform.send(reply, text, part)
+            except SendLater as error:
+                if error.seconds:  # asked to wait, so this one was not taken
+                    attempt.may_have_arrived = earlier_doubt
+                raise
+        attempt.may_have_arrived = False
+
     def _after_failure(
-        self, reply: Reply, attempt: _SendProgress, error: Exception
+        self, reply: Reply, attempt: Attempt, error: Exception
     ) -> tuple[Outcome | None, float]:
         attempt.failures += 1
         if attempt.failures == 1:

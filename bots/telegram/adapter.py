@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from itertools import dropwhile
 from typing import TypeVar
 
@@ -13,7 +13,6 @@ from telegram import (
     ChatMember,
     InlineKeyboardButton,
     InlineKeyboardMarkup,
-    LinkPreviewOptions,
     ReplyParameters,
     Update,
 )
@@ -37,6 +36,7 @@ from bots.platform import (
     split,
 )
 from bots.telegram.client import WRONG_TOKEN, Retry, asked_wait, call_raw, open_bot, reason
+from bots.telegram.receipts import Receipts
 from bots.telegram.receiving import LONGEST_POLL, Poller, Webhook
 from bots.telegram.settings import TelegramSettings
 from bots.telegram.updates import CORRESPONDENT, room, translate
@@ -110,6 +110,7 @@ class Telegram(Platform):
     async def connect(self) -> AsyncIterator[str]:
         async with open_bot(self._settings, self._timeout, self.clock) as self._bot:
             self._poller = Poller(self._bot, self._retry, self._poll_seconds)
+            self._receipts = Receipts(self._bot)
             await self._retry.until_answered(self._bot.initialize)
             await self._register_menus()
             link = self._bot.link
@@ -156,7 +157,13 @@ class Telegram(Platform):
         return [event for u in updates if (event := translate(u, self._bot.bot, self.clock))]
 
     async def listen(self, receive: Receiver, suggest: Suggester) -> None:
+        self._receipts.start_anew()
+
         async def take(updates: Sequence[Update]) -> None:
+            for update in updates:
+                if (message := update.message) and message.chat and message.date:
+                    written_at = self.clock.to_local(message.date.timestamp())
+                    self._receipts.note(message.chat.id, message.id, written_at)
             if events := self._events(updates):
                 await receive(events)
             # A button spins until its press is acknowledged.
@@ -209,17 +216,10 @@ class Telegram(Platform):
             self._bot.send_chat_action(int(chat.chat), ChatAction.TYPING, _topic(chat))
         )
 
-    async def send(self, reply: Reply, text: str, part: int) -> None:
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
         try:
-            await self._bot.send_message(
-                int(reply.chat.chat),
-                text,
-                message_thread_id=_topic(reply.chat),
-                direct_messages_topic_id=_correspondent(reply.chat),
-                reply_parameters=None if part else quote(reply),
-                reply_markup=None if part else keyboard(reply),
-                link_preview_options=LinkPreviewOptions(is_disabled=True),
-            )
+            yield
         except ChatMigrated as error:
             raise SendElsewhere(room(self._bot.id, error.new_chat_id)) from None
         except (BadRequest, Forbidden) as error:
@@ -227,6 +227,30 @@ class Telegram(Platform):
         except TelegramError as error:
             # A revoked token too: receiving reports that, and the reply waits for the new one.
             raise SendLater(reason(error, self._token), asked_wait(error)) from None
+
+    async def send(self, reply: Reply, text: str, part: int) -> None:
+        message = {
+            "chat_id": (chat := int(reply.chat.chat)),
+            "text": text,
+            "message_thread_id": _topic(reply.chat),
+            "direct_messages_topic_id": _correspondent(reply.chat),
+            "reply_parameters": None if part else quote(reply),
+            "reply_markup": None if part else keyboard(reply),
+            "link_preview_options": {"is_disabled": True},
+        }
+        with self._sending():
+            # Not `send_message`: if the library could not read the answer, it would be sent again.
+            match await call_raw(self._bot, "sendMessage", message):
+                case {"message_id": int(number)}:
+                    self._receipts.note(chat, number)
+
+    def mark(self, chat: ChatKey) -> int | None:
+        return self._receipts.latest(int(chat.chat))
+
+    async def has_arrived(self, reply: Reply, part: int, mark: int) -> bool:
+        buttons = None if part else keyboard(reply)
+        with self._sending():
+            return await self._receipts.has_own_message(int(reply.chat.chat), mark, buttons)
 
     def render(self, text: str) -> list[str]:
         return split(text, MessageLimit.MAX_TEXT_LENGTH, escape)

@@ -85,9 +85,6 @@ class _Connections(BaseRequest):
     def parse_json_payload(payload: bytes) -> dict[str, Any]:
         answer = BaseRequest.parse_json_payload(payload)
         match answer:
-            case {"ok": True, "result": {"message_id": _}}:
-                # Nothing needs it, and if the library could not read it, it would be sent again.
-                return {**answer, "result": True}
             case {"ok": True, "result": _} | {"ok": False}:
                 return answer
         raise TelegramError(INVALID_ANSWER)

@@ -123,7 +123,7 @@ def application(flags=0):
 
 def channel(place):
     if place.direct:
-        return {"id": place.id, "type": 1, "recipients": [user(person_id(place.chat))]}
+        return {"id": place.id, "type": 1, "flags": 0, "recipients": [user(person_id(place.chat))]}
     common = {"id": place.id, "guild_id": str(GUILD), "name": f"chat-{place.chat}", "flags": 0}
     if place.topic is None:
         return {**common, "type": 0, "position": place.chat, "permission_overwrites": []}

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import re
 import time
+from collections import defaultdict
 
 from tests.standins.base import Sent, StandIn
 from tests.standins.telegram_flood import FloodControl
@@ -53,6 +54,7 @@ class TelegramStandIn(StandIn):
                 "answerCallbackQuery": self._answer_callback_query,
                 "sendChatAction": self._send_chat_action,
                 "sendMessage": self._send_message,
+                "editMessageReplyMarkup": self._edit_buttons,
                 "setMyCommands": self._set_my_commands,
             },
         )
@@ -68,7 +70,10 @@ class TelegramStandIn(StandIn):
         """The groups that are not supergroups yet."""
         self.spinning = set()
         """The button presses that the bot has not acknowledged."""
-        self._message_ids = itertools.count(1000)  # above the numbers that tests give to topics
+        # Each supergroup numbers its own messages, and all other chats share one numbering. They
+        # start far apart, so that an id names one message, and above the numbers of topics.
+        starts = itertools.count(1000, 1_000_000)
+        self._message_ids = defaultdict(lambda: itertools.count(next(starts)))
         self._chats, self._topics = {}, {}
         self._admins, self._upgraded, self._kicked_from = set(), {}, set()
         self._flood = FloodControl() if flood_control else None
@@ -127,7 +132,11 @@ class TelegramStandIn(StandIn):
         return _buttons(self.messages[sent.id])
 
     async def press(self, user, sent, label):
-        press = {"id": str(next(self._message_ids)), "from": person(user), "chat_instance": "1"}
+        press = {
+            "id": str(next(self._message_ids["presses"])),
+            "from": person(user),
+            "chat_instance": "1",
+        }
         press |= {"message": self.messages[sent.id], "data": self.buttons(sent)[label]}
         self.spinning.add(press["id"])
         self.updates.push("callback_query", press)
@@ -168,7 +177,7 @@ class TelegramStandIn(StandIn):
         }
 
     def _add_message(self, sender, chat, fields, topic=None, reply_to=None):
-        message_id = next(self._message_ids)
+        message_id = next(self._message_ids[chat["type"] == "supergroup" and chat["id"]])
         message = {"message_id": message_id, "from": sender, "chat": chat, "date": int(self.now())}
         if reply_to:
             target = self.messages[reply_to]
@@ -243,6 +252,15 @@ class TelegramStandIn(StandIn):
         visible = text.replace("\u2060", "")
         await self.record(Sent(message["message_id"], number_of(chat_id), visible, reply_to, topic))
         return message
+
+    async def _edit_buttons(self, call):
+        message = self.messages.get(call["message_id"])
+        if not message or message["chat"]["id"] != call["chat_id"]:
+            raise Refusal(400, "Bad Request: message to edit not found")
+        if message["from"] != BOT:
+            raise Refusal(400, "Bad Request: message can't be edited")
+        assert _buttons(message) == _buttons(call), "the edit would change a message"
+        raise Refusal(400, "Bad Request: message is not modified")
 
     def _check_place(self, call):
         chat_id, topic = call["chat_id"], call.get("message_thread_id")

@@ -10,6 +10,8 @@ from tests.standins import telegram_spec
 
 HANG = "accept the request and never answer"
 DROP = "close the connection without an answer"
+LOST = "carry the call out, and close the connection without an answer"
+SILENT = "carry the call out, and never answer"
 # Every other field is written as JSON.
 _STRINGS = {"text", "parse_mode", "language_code", "action", "url", "secret_token"}
 _STRINGS |= {"callback_query_id"}
@@ -39,7 +41,7 @@ class BotApiServer:
         self._faults = defaultdict(deque)
 
     def fail(self, method, *faults):
-        """Meet the next calls with these: a Refusal, HANG, DROP or a proxy's `web.Response`."""
+        """Meet the next calls with these: a Refusal, a constant above, or a `web.Response`."""
         self._faults[method].extend(faults)
 
     async def start(self):
@@ -72,7 +74,9 @@ class BotApiServer:
         self.calls[method].append(parameters)
         self._check(telegram_spec.call_problems, method, parameters)
         if self._faults[method]:
-            return await self._act_out(self._faults[method].popleft(), request)
+            if (fault := self._faults[method].popleft()) in (LOST, SILENT):
+                await self._methods[method](parameters)
+            return await self._act_out(fault, request)
         result = await self._methods[method](parameters)
         self._check(telegram_spec.result_problems, method, result)
         return web.json_response({"ok": True, "result": result})
@@ -86,6 +90,6 @@ class BotApiServer:
             raise fault
         if isinstance(fault, web.Response):
             return fault
-        if fault == DROP:
+        if fault in (DROP, LOST):
             request.transport.abort()
         await asyncio.Future()  # cancelled when the connection closes

@@ -255,3 +255,13 @@ async def test_so_is_a_deleted_channel_or_thread_but_no_archived_one(
     async with start():
         await until(lambda: len(histories(store)) == 3)
     assert sorted(histories(store).values()) == [["50 8"], ["50 None"], ["direct"]]
+
+
+async def test_a_store_without_places_loses_its_servers_text_too(app, start, store):
+    await talk_in_channels_and_threads(app, start)
+    for table in (f"discord-places:{BOT}", "discord-progress"):
+        for key in await store.read(table):
+            await store.put(table, key, None)
+    await app.remove_bot(GROUP)
+    async with start():
+        await until(lambda: list(histories(store).values()) == [["direct"]])

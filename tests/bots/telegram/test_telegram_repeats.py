@@ -1,0 +1,81 @@
+"""A send whose answer is lost is repeated only if it has not arrived."""
+
+import time
+
+import pytest
+
+from bots import service
+from tests.standins.telegram import TelegramStandIn
+from tests.standins.telegram_objects import written
+from tests.standins.telegram_server import DROP, HANG, LOST, SILENT, Refusal
+from tests.support.running import until
+
+GROUP = 50
+pytestmark = pytest.mark.parametrize("app", [TelegramStandIn], ids=[""], indirect=True)
+chats = pytest.mark.parametrize("group", [None, GROUP], ids=["direct", "supergroup"])
+
+
+async def write(app, text, group):
+    await app.say(1, text, group=group, mention=group is not None)
+
+
+@chats
+@pytest.mark.parametrize("faults", [[LOST], [DROP], [DROP, LOST], [LOST, LOST], [LOST, DROP]])
+async def test_each_reply_is_there_once(app, start, group, faults):
+    async with start():
+        await app.ask(1, "zero", group)
+        app.server.fail("sendMessage", *faults)
+        app.server.fail("editMessageReplyMarkup", DROP)
+        app.privacy_mode = True
+        await app.command(1, "chat", "one", group=group)
+        app.post(2, written("which the bot is not shown"), group=GROUP)
+        await app.command(1, "chat", "two", group=group)
+        await app.command(1, "chat", "three", group=group)
+        heard = await app.texts(group or 1, 4)
+    assert heard == ["echo: zero", "echo: one", "echo: two", "echo: three"]
+
+
+async def test_buttons_stay_as_they_are(app, start):
+    async with start():
+        await app.ask(1, "zero")
+        app.server.fail("sendMessage", LOST)
+        await app.run(1, "settings")
+        assert await app.ask(1, "next") == "echo: next"
+    assert app.buttons(app.sent[1][1])
+
+
+@chats
+@pytest.mark.parametrize("fault", [SILENT, HANG])
+async def test_the_next_process_looks_for_what_was_in_flight(app, start, monkeypatch, group, fault):
+    monkeypatch.setattr(service, "DRAIN_SECONDS", 0)
+    async with start():
+        await app.ask(1, "zero", group)
+        app.server.fail("sendMessage", fault)
+        await write(app, "one", group)
+        await until(lambda: len(app.server.calls["sendMessage"]) == 2)
+    async with start():
+        await write(app, "two", group)
+        assert await app.texts(group or 1, 3) == ["echo: zero", "echo: one", "echo: two"]
+
+
+async def test_an_earlier_processs_reply_is_not_taken_for_a_lost_one(app, start):
+    app.now = lambda: time.time() - 10
+    await app.say(1, "one")
+    await app.say(1, "two")
+    first, second = app.updates.unconfirmed
+    app.updates.unconfirmed = [first]
+    async with start():
+        await app.replies(1, 1)
+    app.updates.unconfirmed = [second]
+    app.server.fail("sendMessage", DROP)
+    async with start():
+        assert await app.texts(1, 2) == ["echo: one", "echo: two"]
+
+
+async def test_where_telegram_does_not_tell_the_send_is_repeated(app, start):
+    async with start():
+        await app.ask(1, "zero")
+        app.server.fail("sendMessage", LOST)
+        app.server.fail("editMessageReplyMarkup", Refusal(404, "Not Found"))
+        await app.say(1, "one")
+        assert (await app.texts(1, 3))[1:] == ["echo: one"] * 2
