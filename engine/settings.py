@@ -15,6 +15,7 @@ from pydantic import (
     AfterValidator,
     Field,
     SecretStr,
+    StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -60,6 +61,9 @@ class Settings(BaseSettings, DecodeOptions):
 
     answers: UserPath | None = None
     blocklist: UserPath | None = None
+    name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=64)] = ""
+    unsure: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)] = ""
+    small_talk: bool = True
 
     history_exchanges: int = Field(default=20, ge=1, le=1000)
     history_days: float = Field(default=7, gt=0, le=3650)

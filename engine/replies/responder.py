@@ -1,19 +1,22 @@
 """Turns a batch of contexts into replies: care, then the answer book, then the guarded model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.model.config import DecodeOptions
 from engine.replies import care
 from engine.replies.book.answer_book import AnswerBook
+from engine.replies.book.entry import Entry
 from engine.replies.care_reader import care_reader
 from engine.replies.choosing import Source
 from engine.replies.decoding.decoder import Task, decode
 from engine.replies.guards import least_lately
 from engine.replies.small_talk import guarded, small_talk
 from engine.replies.unsure import lost_lines
+from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 from engine.text.language import last_language
 
@@ -32,6 +35,10 @@ class Request:
     """Where several people share the turns: this person's, with the replies to them."""
     late: bool = False
     """Its answer is empty, unless the person seems to be in danger or in distress."""
+    overheard: bool = False
+    """Nobody asked the bot, so its answer is empty unless the operator's book is sure."""
+    room: str = ""
+    """Whose taught answers hold, besides those for everywhere."""
 
     @property
     def said(self) -> list[str]:
@@ -45,6 +52,8 @@ class Answer:
     source: Source
     missed: bool = False
     """It was a question that the bot could not answer, which /missed lists."""
+    as_written: bool = False
+    """The operator wrote it, so its mentions may work."""
 
 
 def bare_replies(model: LoadedModel, requests: Sequence[Request]) -> list[str]:
@@ -65,6 +74,15 @@ class Responder:
         """Only for scoring a model by itself may `cares` be false."""
         self._blocklist, self._book, self._cares = blocklist, book, cares
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
+
+    def set_taught(self, by_room: Mapping[str, Sequence[Entry]]) -> None:
+        """Replaces all that was taught from the chat. The room "" stands for everywhere."""
+        if self._book:
+            self._book.set_taught(by_room)
+
     def respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         if self._cares:
             reader = care_reader(model.device, model.precision)
@@ -84,13 +102,16 @@ class Responder:
         return guarded(asked, checkpoint, request.said, self._blocklist)
 
     def _look_up(self, request: Request) -> Answer | None:
-        found = map(self._book.answer, request.burst or request.turns[-1:]) if self._book else ()
+        book, texts = self._book, request.burst or request.turns[-1:]
+        found = [book.answer(text, request.room, request.overheard) for text in texts if book]
         text = "\n\n".join(dict.fromkeys(filter(None, found)))
-        return Answer(text, "book") if text else None
+        return Answer(text, "book", as_written=True) if text else None
 
     def _set_answer(self, request: Request, concern: care.Concern | None) -> Answer | None:
         """A line of care or the book. Short of a crisis, the operator's comes before ours."""
         if request.late and not (concern and concern.subject in ("crisis", "distress")):
+            return Answer("", "unsure")
+        if request.overheard and not self._look_up(request):
             return Answer("", "unsure")
         if concern is None:
             return self._look_up(request)
@@ -100,7 +121,7 @@ class Responder:
                 return answer
         elif self._book:
             if concern.is_new and (exact := self._book.exact(request.turns[-1])):
-                return Answer(exact, "book")
+                return Answer(exact, "book", as_written=True)
             helpline = self._book.helpline(request.turns[-1], language)
         text = care.care_reply(concern, language, request.said, request.seed, helpline)
         return Answer(text, "care")

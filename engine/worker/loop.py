@@ -16,10 +16,8 @@ from engine.queue import policy
 from engine.queue.messages import ChatJob, ChatKey
 from engine.queue.store.base import WORK, Store
 from engine.queue.switch import ModelRef, ModelSelector
-from engine.replies.book.answer_book import AnswerBook
 from engine.replies.responder import Answer, Request, Responder
 from engine.settings import Settings
-from engine.text.blocklist import Blocklist
 from engine.worker.model_cache import ModelCache
 from engine.worker.model_thread import ModelThread
 from engine.worker.presence import Presence
@@ -40,7 +38,7 @@ class Worker:
         self._store, self._settings = store, settings
         self._selector = ModelSelector(store)
         self.models = ModelCache(settings, serves=True)
-        self.responder = Responder(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
+        self.responder = Responder.of(settings)
         self._presence = Presence(store, settings, self.models)
         self._model = ModelThread(self.responder)
         self._deferred: list[tuple[float, ChatJob]] = []

@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -56,12 +57,19 @@ class AnswerBook:
         self._reloading = threading.Lock()
         self._version = _version(path) if path else None
         self._own = _Layer(path) if path else None
+        self._taught: dict[str, Index] = {}
 
-    def answer(self, text: str) -> str | None:
+    def set_taught(self, by_room: Mapping[str, Sequence[Entry]]) -> None:
+        self._taught = {room: Index(entries) for room, entries in by_room.items()}
+
+    def answer(self, text: str, room: str = "", only_own: bool = False) -> str | None:
+        for index in filter(None, map(self._taught.get, (room, ""))):
+            if found := index.exact(text) or index.similar(text):
+                return found
         own = self._current()
         if own and (found := own.index.exact(text) or own.index.similar(text)):
             return found
-        return self._about_the_bot(text, own)
+        return None if only_own else self._about_the_bot(text, own)
 
     def exact(self, text: str) -> str | None:
         """The operator's answer to this very question."""
