@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# torch takes gigabytes, and talking needs it only on a GPU.
+TALKING = bots,model$(shell nvidia-smi --list-gpus 2>/dev/null | grep -q ^GPU && echo ,train)
 
 .PHONY: run test test-all lint
 
@@ -20,13 +22,15 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.installed: pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("backchat needs Python 3.11 or later; try: make PYTHON=python3.12")'
-	@echo "Installing into .venv; the first time, this takes a few minutes." >&2
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(INSTALL) ".[all]" >&2 </dev/null
+	@$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing backchat[$(TALKING)] into .venv." >&2
+	@$(INSTALL) ".[$(TALKING)]" >&2 </dev/null
 	@touch $@
 
-.venv/.installed-dev: .venv/.installed
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[all,dev]"
-	@touch $@
+	@touch .venv/.installed $@

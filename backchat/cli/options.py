@@ -2,13 +2,14 @@
 
 import math
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from typer import Option
 
 from bots.registry import platforms
-from engine.errors import BackchatError
+from engine.errors import BackchatError, how_to_install
 
 if TYPE_CHECKING:
     from bots.settings import BotSettings
@@ -27,10 +28,12 @@ Speaker = Annotated[str | None, Option(help="Learn only this person's replies.")
 CorpusFormat = Annotated[str | None, Option("--format", help="If it is not recognised.")]
 Encoding = Annotated[str | None, Option(help="Such as gbk, if it is not recognised.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
-_MODEL_EXTRA = (
-    "bm25s gensim ijson jieba jinja2 numpy pysubs2 safetensors sentencepiece snowballstemmer "
-    "torch yaml"
-)
+_EXTRAS = {
+    "model": "bm25s ijson numpy onnxruntime pysubs2 safetensors sentencepiece snowballstemmer yaml",
+    "words": "jieba",
+    "train": "jinja2 onnx torch",
+    "vectors": "gensim",
+}
 
 
 def start(quiet: bool = False) -> "BotSettings":
@@ -89,8 +92,10 @@ def advice_for(error: BackchatError | ModuleNotFoundError) -> str:
     """One line that says what to do. A missing module that no extra holds is raised again."""
     if isinstance(error, BackchatError):
         return " ".join(str(error).splitlines())
-    extras = dict.fromkeys(_MODEL_EXTRA.split(), "model")
+    extras = {library: extra for extra, names in _EXTRAS.items() for library in names.split()}
     extras |= {library: "bots" for spec in platforms().values() for library in spec.libraries}
     if error.name not in extras:
         raise error
-    return f'This needs {error.name}; in the checkout, run: pip install ".[{extras[error.name]}]"'
+    if error.name == "gensim" and sys.version_info >= (3, 14):
+        return "Word vectors need gensim, which has no build for this Python; use Python 3.13"
+    return f"This needs {error.name}; {how_to_install(extras[error.name])}"

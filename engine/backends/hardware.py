@@ -7,7 +7,7 @@ import warnings
 from functools import cache
 from importlib.util import find_spec
 
-from engine.errors import BackchatError
+from engine.errors import BackchatError, how_to_install
 
 Device = str
 """`cpu` or `cuda:N`."""
@@ -31,7 +31,7 @@ def gpu_problem(index: int = 0) -> str | None:
     A card may be visible and yet too old for this build of torch, or have too old a driver.
     """
     if not find_spec("torch"):
-        return 'torch is not installed; in the checkout, run: pip install ".[train]"'
+        return f"torch is not installed; {how_to_install('train')}"
     import torch
 
     if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]

@@ -12,7 +12,7 @@ from engine.backends.hardware import CPU, Device
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.checkpoints.graph_file import graphs_for
-from engine.errors import HOW_TO_GET_TORCH, CheckpointError
+from engine.errors import CheckpointError, how_to_install
 from engine.model.config import Precision
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def backend_for(checkpoint: Checkpoint, precision: Precision = "auto") -> Backen
         if error.name == "torch":
             raise CheckpointError(
                 f"Checkpoint {checkpoint.name!r} has no graphs for this version yet, and making "
-                f"them, which is done once, needs torch; {HOW_TO_GET_TORCH}"
+                f"them, which is done once, needs torch; {how_to_install('train')}"
             ) from None
         if error.name not in ("onnx", "onnxruntime") or not find_spec("torch"):
             raise

@@ -55,7 +55,7 @@ def with_pigeon():
 
 def test_a_new_platform_has_a_command_and_names_its_extra(with_pigeon):
     assert "Run only the Pigeon bot" in with_pigeon("--help")
-    assert 'pip install ".[bots]"' in with_pigeon("pigeon", "BACKCHAT_PIGEON_TOKEN=bare")
+    assert '".[bots]"' in with_pigeon("pigeon", "BACKCHAT_PIGEON_TOKEN=bare")
 
 
 def test_a_new_platform_has_settings_ids_and_a_check_that_hides_its_token(with_pigeon):

@@ -54,7 +54,7 @@ def test_the_starter_answers_in_the_terminal(use, environment):
 def test_the_bots_extra_brings_no_torch_and_says_what_a_chat_needs(use):
     use("bots")
     assert not found("bots", "torch")
-    assert 'pip install ".[model]"' in one_line_error(backchat("chat", check=False))
+    assert '".[model]"' in one_line_error(backchat("chat", check=False))
 
 
 async def test_bots_without_torch_pass_on_a_workers_answers(use, redis_server):

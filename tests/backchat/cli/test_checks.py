@@ -100,7 +100,7 @@ def test_without_a_models_library_it_judges_redis_and_sets_its_exit_status(
         )
 
     alone = doctor()
-    assert (alone.returncode, 'pip install ".[model]"' in alone.stdout) == (1, True)
+    assert (alone.returncode, '".[model]"' in alone.stdout) == (1, True)
     monkeypatch.setenv("BACKCHAT_REDIS_URL", redis_server.url)
     sound = doctor()
     assert (sound.returncode, sound.stderr, "backchat worker" in sound.stdout) == (0, "", True)
