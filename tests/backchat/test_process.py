@@ -15,10 +15,11 @@ import ctypes, os, signal, time
 from backchat.process import run_process
 from backchat.settings import AllSettings
 from engine.monitoring import monitor
+from engine.replies.responder import Responder
 from engine.worker.loop import Worker
 
 monitor._LEAST_STUCK_SECONDS = 0
-start, claim = Worker.start, Worker._claim
+start = Worker.start
 {fault}
 run_process(AllSettings(stuck_seconds=1, metrics_port=0), {{}}, metrics_port=1)
 """
@@ -37,6 +38,15 @@ async def hang(self):
 Worker._claim = hang"""
     result = run_with(hang)
     assert (result.returncode, "in hang" in result.stderr) == (1, True)
+
+
+def test_a_process_whose_model_never_returns_ends():
+    hang = """
+async def hang(self):
+    await self._model.works(None)
+Worker._claim, Responder.respond = hang, lambda *_: time.sleep(600)"""
+    result = run_with(hang)
+    assert (result.returncode, "Timeout" in result.stderr) == (1, True)
 
 
 def test_one_signal_stops_a_worker_whose_redis_went_away_as_it_started(redis_server, monkeypatch):

@@ -28,6 +28,7 @@ local clock = call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local NOW = string.format('%.6f', now)  -- Redis is slow to turn a number into an argument
 local operations = {}
+local JOIN_FIRST = redis.error_reply('EMPTIED join first')
 
 local function key(kind, name) return name and 'backchat:' .. kind .. ':' .. name or 'backchat:' .. kind end
 local function account_of(chat) return chat:match('^[^:]*:[^:]*') end
@@ -186,9 +187,7 @@ function operations.counts() return call('HGETALL', key('counts')) end
 function operations.nothing() end
 
 local function dispatch()
-  if ARGV[1] ~= 'join' and call('GET', key('generation')) ~= ARGV[3] then
-    return redis.error_reply('EMPTIED join first')
-  end
+  if ARGV[1] ~= 'join' and call('GET', key('generation')) ~= ARGV[3] then return JOIN_FIRST end
   local result = finish(operations[ARGV[1]]())
   -- WAIT covers only a connection's own last write, and the result may rest on another's.
   -- These two change nothing, and unlike SET, Redis takes them when it is out of memory.

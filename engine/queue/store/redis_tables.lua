@@ -58,6 +58,7 @@ function operations.changed()
   local changed = {}
   for name, known in pairs(input.known) do
     local version = version_of(name)
+    if (tonumber(known) or -1) > tonumber(version or -1) then return JOIN_FIRST end  -- an old snapshot
     if version and version ~= known then table.insert(changed, {name, version, entries_of(name)}) end
   end
   return changed

@@ -14,7 +14,7 @@ import torch
 from engine.errors import CheckpointError
 from engine.queue import policy, switch
 from engine.queue.messages import ChatJob, ChatKey, Message
-from engine.queue.store import open_store
+from engine.queue.store import open_store, redis_client
 from engine.queue.switch import Heartbeat
 from engine.replies.responder import Request, Responder
 from engine.settings import Settings
@@ -295,7 +295,8 @@ async def test_stopping_answers_the_bursts_that_were_being_waited_on(store, sett
 
 
 async def test_a_worker_that_was_idle_on_redis_still_answers(settings, redis_server, monkeypatch):
-    monkeypatch.setattr("engine.queue.store.redis._SOCKET_SECONDS", 1)
+    monkeypatch.setattr("engine.queue.store.redis_connection.SOCKET_SECONDS", 1)
+    monkeypatch.setitem(redis_client._OPTIONS, "socket_timeout", 1)
     async with open_store(Settings(redis_url=redis_server.url)) as store, working(store, settings):
         await asyncio.sleep(2.4)  # twice the time limit of the client's socket, and more
         assert await ask(store, 1, "Say red") == "Ahoy red"

@@ -8,7 +8,7 @@ from engine.queue.store import open_store
 from engine.queue.switch import ModelRef, ModelSelector
 from engine.queue.taught import TaughtAnswers
 from engine.settings import Settings
-from tests.support.running import until
+from tests.support.running import eventually, until
 
 
 @pytest.fixture
@@ -78,3 +78,15 @@ async def test_a_home_that_cannot_be_written_keeps_the_copy_in_memory(settings, 
         await choose(store)
         restart_empty(redis_server)
         assert await chosen(store) == (["discord:66"], "mine", ["九点"])
+
+
+async def test_a_redis_that_restarts_from_an_old_snapshot_gets_the_later_choices(
+    store, redis_server
+):
+    await store.put("blocked", "discord:5", "discord:1")
+    with redis_server.client() as client:
+        client.save()
+    await store.put("blocked", "discord:66", "discord:1")
+    redis_server.kill()
+    redis_server.start(appendonly="no")
+    assert await eventually(lambda: store.get("blocked", "discord:66"))
