@@ -1,0 +1,1 @@
+"""Finds passwords, codes, street addresses and card, account and identity numbers."""

@@ -1,0 +1,101 @@
+"""How people name a secret, in English and Chinese. Patterns are for lower-case text."""
+
+import re
+
+PASSWORD, CODE, ADDRESS, NUMBER = "password", "code", "address", "card, account or identity number"
+
+_LOCKED = (
+    "door|gate|garage|alarm|safe|lock|padlock|lockbox|key ?box|key ?pad|locker|entry|entrance"
+    "|building|lobby|buzzer|intercom|access|security|unlock|phone|ipad|tablet|laptop|wi-?fi|secret"
+    "|verification|verify|confirmation|activation|auth\\w*|recovery|backup|reset|login|sign-?in"
+    "|sms|text|one[- ]time|digit|sort|swift|card|voucher|pick-?up|collection|bike|shed|house"
+)
+_NUMBERED = (
+    "card|visa|mastercard|amex|debit|credit|account|acct|acc|a/c|bank|routing|checking|savings"
+    "|transit|passport|licen[cs]e|id|identity|identification|insurance|ni|nhs|medicare|medicaid"
+    "|security|social|tax|tax file|policy|member|membership|student|employee|customer|patient|long"
+)
+_DOORS = "门|門|锁|鎖|门禁|保险[箱柜]|柜子|取件|取货|提货|取款|开机|解锁|安全|支付|付款|动态|短信"
+
+_NAMED = {
+    PASSWORD: (
+        r"pass ?(?:words?|wrd|wd|codes?|phrases?|keys?)|pas+w[or]{1,3}d|p/w|pwd?|psw|pswd|pword"
+        r"|(?:wi-?fi|network|wpa2?|api|secret|private|access|licen[cs]e|product|recovery|ssh)"
+        r"[ _](?:key|pass|token)|(?:seed|recovery|secret) (?:phrase|words?)|credentials"
+        r"|log-?in (?:details|info)|(?:the|your|ur|my|our|his|her|netflix|bank) log-?in"
+        r"|(?:what'?s|what is|whats) (?:the|your|ur) wi-?fi|security (?:question|answer)"
+        r"|maiden name|(?:on|onto|on to|into|join|connect to) (?:the|your|ur) (?:\w+ )?wi-?fi",
+        "密[码碼马]|蜜码|口令|[密秘私][钥鑰]|助[记記]词|密保|暗[号號]|mima",
+    ),
+    CODE: (
+        rf"(?:{_LOCKED})(?:'s)?[ -](?:code|pin|combo|combination)s?|keycode|otp|2fa|cv[vc]2?"
+        r"|(?:code|combo|combination) (?:for|to|on) (?:the|your|ur|my|our|his|her|get|open)"
+        r"|(?:what'?s|what is|what was|whats|wats) (?:the|your|ur|my|that) (?:\w+ )?"
+        r"(?:code|pin|combo|combination)|(?:my|your|ur|his|her) pin|pin (?:number|code|is|no)"
+        r"|(?:send|read|tell|give|text|sent|texted) (?:me|you|u|us) (?:the|that|a) (?:code|pin)"
+        r"|(?:the|new) (?:code|combination)(?: is|'s|:)|digits (?:on|from) the back",
+        rf"(?:验证|驗證|校验|认证|确认|激活|兑换|授权|登[录陆]|提取|{_DOORS})[码碼]",
+    ),
+    ADDRESS: (
+        r"(?:your|ur|yr|my|our|his|her|their|home|new|street|full|postal|mailing|delivery|shipping"
+        r"|billing|exact|what|which|\w+'s|(?:what'?s|what is|me|us) the) (?:address|addy|addr)"
+        r"|post ?code|zip ?code|(?:house|flat|apartment|apt|door) number|address(?: is|:|\?)",
+        r"住址|门牌|門牌|邮编|几[栋幢]|几单元|几号楼|几零几|地址(?:是|[:：]|[发發给給]|多少|呢)"
+        r"|(?:你|您|我|[他她]|家|收[货貨件]|详细|具体|新|寄|快递|[发發给給][个個下我]|一下)们?的?地址",
+    ),
+    NUMBER: (
+        rf"(?:{_NUMBERED})(?:'s)? ?(?:numbers?|num|nr|no\.|no(?= ?[\d:?]| is)|#)"
+        r"|(?:bank|card|account|payment) (?:details|info|deets)|iban|ssn|bsb|nino|aadhaa?r"
+        r"|(?:your|ur|my) social(?= is|\?|$)|national insurance",
+        r"(?:卡|[账帐賬帳][户戶]|[证證]件?|[护護]照|社保|医保|驾照|税|学|工)[号號]"
+        r"|(?:银行|銀行|收款|对公|支付宝)[账帐賬帳][号號户戶]|[账帐賬帳][号號](?:是|多少|[:：发给])"
+        r"|身份[证證](?:是|多少|[:：发给]|后)|[后後]三位",
+    ),
+}
+_HINTED = {
+    PASSWORD: (
+        r"wi-?fi|wlan|network|router|hotspot|log(?:ged|ging)? ?(?:in|on|into)|sign ?in|user ?name"
+        r"|netflix|spotify|disney|hulu|pass(?= ?[:=?]| is)|token|lower ?case|upper ?case|all caps"
+        r"|no spaces?|one word|capital [a-z]|underscore|internet",
+        "无线|無線|网络|热点|路由|[连蹭上]网|登[录陆錄入]|用户名|[大小][写寫]|下划线|全拼|拼音|会员",
+    ),
+    CODE: (
+        r"codes?|pin|combo|combination|key ?pad|(?:key|lock) ?(?:box|safe)|padlock|locker|alarm"
+        r"|unlock\w*|lock(?:ed)?|the safe|digits?|punch|buzz\w*|gate|garage|door|get in|atm"
+        r"|type|enter|disarm",
+        "[码碼锁鎖]|门禁|門禁|保险[箱柜]|[开进]门|[开進]門|单元门|大门|位数|短信|[输輸按]|快递柜|驿站",
+    ),
+    ADDRESS: (
+        r"address|(?:you|u|i|we|they) live|lives|deliver\w*|(?:send|ship|post|mail) (?:it|them)"
+        r"|your place|moved",
+        "地址|住|寄|送到|[你我]家|搬",
+    ),
+    NUMBER: (
+        r"card|visa|mastercard|amex|account|acct|routing|passport|licen[cs]e|id|expir\w+|exp"
+        r"|transfer|wire|social|medicare|nhs",
+        "卡|[账帐賬帳][号號户戶]|身份[证證]|[证證]件|[护護]照|[转轉][账帐賬]|[打汇][钱款]|尾号|[工建农招中]行",
+    ),
+}
+
+
+def _compiled(wordings: dict[str, tuple[str, str]]) -> dict[str, re.Pattern[str]]:
+    return {
+        kind: re.compile(f"(?<![a-z])(?:{english})(?![a-z])|{chinese}")
+        for kind, (english, chinese) in wordings.items()
+    }
+
+
+NAMED = _compiled(_NAMED)
+"""Enough by itself: the turn and its answer are taken for a secret."""
+HINTED = _compiled(_HINTED)
+"""Counts only with something nearby that could be the secret."""
+
+STALLING = re.compile(
+    r"\b(?:hang on|hold on|(?:one|a|1|two) (?:sec|min|mo)\w*|sec|wait|let me|lemme|check\w*"
+    r"|look(?:ing)?|find|gimme|ready|which|why|what for|again|forg[eo]t|remember|i'?ll|changed"
+    r"|here (?:it|you|goes)|go ahead|go on|pen|hurry|please|pls|plz|need|work\w*|wrong|try)\b"
+    r"|\?$|^\W*(?:(?:ok\w*|k|sure|yes|yeah|yep|yup|no|nope|um+|uh+|hm+|oh|lol|fine|right)\W*)*$"
+    r"|等|稍|马上|[看找查想问][看找查想问一下]|哪|干[嘛吗啥]|忘|[记記]|[发發][你给給]|快|改了|不对|错|试"
+    r"|[吗嗎呢]$|^[好嗯哦噢行可以的啊呀哈有在收到了吧对是\W]*$"
+)
+"""A turn that puts the answer off, or asks back."""
