@@ -113,6 +113,8 @@ class Message(Envelope):
 
     retry: bool = False
     """It has no text, and asks for another answer to its author's last exchange."""
+    standalone: bool = False
+    """Its text is a `Call`, which brings its own history and adds to none; see calls.py."""
 
     def for_notice(self, subject: str) -> Self:
         """The message under another id, for a notice that is not its answer."""
@@ -184,3 +186,5 @@ class Commit:
     """Set when the messages end here; otherwise the reply's delivery decides."""
     replaces: Exchange | None = None
     """Is removed from the history when `exchange` is added."""
+    kept: bool = True
+    """Otherwise `exchange` is only counted, by its source."""

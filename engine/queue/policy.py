@@ -30,7 +30,7 @@ def burst_wait(job: ChatJob, now: float, pause: float) -> float:
     finished = (
         last.retry or len(last.text) > _FRAGMENT_CHARACTERS or last.text.endswith(_FULL_STOPS)
     )
-    if finished or burst(job) != job.messages:
+    if finished or last.standalone or burst(job) != job.messages:
         return 0
     left = min(last.at + pause, first.at + _LONGEST_BURST * pause) - now
     return left if 0 < left <= 2 * pause else 0  # any more, and the bot's clock is ahead of ours
@@ -81,7 +81,8 @@ def answered(job: ChatJob, text: str, now: float, source: str = "", missed: bool
     author, said = messages[0].author, " ".join(question(job))
     exchange = Exchange(author=author, said=said, reply=text, at=now, source=source, missed=missed)
     reply = messages[-1].reply(text, now, len(messages))
-    return Commit(job.ticket, len(messages), reply, exchange, replaces=old)
+    kept = not messages[0].standalone
+    return Commit(job.ticket, len(messages), reply, exchange, replaces=old, kept=kept)
 
 
 def is_late(job: ChatJob, now: float, deadline_seconds: float) -> bool:

@@ -29,9 +29,18 @@ class ModelRef(Record):
     sha256: str = ""
 
 
+class Listing(Record):
+    """What a host with no models folder needs to know in order to offer a checkpoint."""
+
+    model: ModelRef
+    private: bool
+    created: int
+
+
 class Heartbeat(Record):
     device: str
     checkpoints: list[str]
+    listings: tuple[Listing, ...] = ()
     training: tuple[RunStatus, ...] = ()
 
 
@@ -96,6 +105,16 @@ class ModelSelector:
         """What the live workers can see, for hosts that have no models folder."""
         beats = await self.workers()
         return list(dict.fromkeys(name for beat in beats for name in beat.checkpoints))
+
+    async def offered(self, room: str) -> dict[str, Listing]:
+        """The checkpoints that may serve a room, by name. Empty while no worker is alive."""
+        listings = {each.model.name: each for b in await self.workers() for each in b.listings}
+        allowed = await self._store.read(_ALLOWED, [f"{room} {name}" for name in listings])
+        return {
+            name: each
+            for name, each in listings.items()
+            if not each.private or allowed.get(f"{room} {name}") == each.model.sha256
+        }
 
     async def set_default(self, name: str) -> None:
         model = await self._approve(name, room=None)

@@ -13,11 +13,13 @@ from engine.errors import BackchatError, CheckpointError
 from engine.lifecycle import BROKEN, PartState, race
 from engine.monitoring import metrics
 from engine.queue import policy
+from engine.queue.calls import call_in
 from engine.queue.messages import ChatJob, ChatKey
 from engine.queue.store.base import WORK, Store
 from engine.queue.switch import ModelRef, ModelSelector
 from engine.replies.responder import Answer, Request, Responder
 from engine.settings import Settings
+from engine.worker.calls import CallRequest
 from engine.worker.model_cache import ModelCache
 from engine.worker.model_thread import ModelThread
 from engine.worker.presence import Presence
@@ -150,7 +152,8 @@ class Worker:
             if commit := policy.given_up(job, now, self._settings.deadline_seconds):
                 ended.append(commit)
             else:
-                by_model[model].append(job)
+                call = call_in(job)
+                by_model[call.model if call and call.model else model].append(job)
         if ended:
             await self._store.commit(ended)
         for model, batch in by_model.items():
@@ -163,7 +166,9 @@ class Worker:
     async def _answer(self, model: ModelRef, loaded: LoadedModel, jobs: Sequence[ChatJob]) -> None:
         options, deadline = self._settings.options, self._settings.deadline_seconds
         requests = [
-            Request(
+            CallRequest.of(call, options)
+            if (call := call_in(job))
+            else Request(
                 policy.turns(job),
                 options,
                 burst=policy.question(job),

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 
 from cachetools import LRUCache
 
@@ -10,8 +12,9 @@ from engine.backends.hardware import choose_device
 from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
+from engine.checkpoints.manifest import Manifest
 from engine.errors import CheckpointError
-from engine.queue.switch import ModelRef, ProbeResult
+from engine.queue.switch import Listing, ModelRef, ProbeResult
 from engine.replies.care_reader import care_reader
 from engine.replies.decoding.decoder import capture_graphs
 from engine.replies.responder import Request, bare_replies
@@ -22,10 +25,12 @@ _RETRY_SECONDS = 30.0
 log = logging.getLogger(__name__)
 
 
+def _named(name: str, manifest: Manifest) -> ModelRef:
+    return ModelRef() if name == STARTER else ModelRef(name=name, sha256=manifest.weights_sha256)
+
+
 def _reference(loaded: LoadedModel) -> ModelRef:
-    if loaded.name == STARTER:
-        return ModelRef()
-    return ModelRef(name=loaded.name, sha256=loaded.checkpoint.manifest.weights_sha256)
+    return _named(loaded.name, loaded.checkpoint.manifest)
 
 
 class ModelCache:
@@ -38,6 +43,16 @@ class ModelCache:
         self._loaded: LRUCache[ModelRef, LoadedModel] = LRUCache(_MOST_LOADED)
         self._failed: dict[ModelRef, float] = {}
         self._loading = asyncio.Lock()
+
+    def listings(self, names: Iterable[str]) -> tuple[Listing, ...]:
+        """Without those whose manifest is damaged."""
+        found = []
+        for name in names:
+            with suppress(CheckpointError):
+                manifest = self.catalog.manifest(name)
+                model, created = _named(name, manifest), int(manifest.created.timestamp())
+                found.append(Listing(model=model, private=manifest.private, created=created))
+        return tuple(found)
 
     def load(self, name: str) -> LoadedModel:
         if name == STARTER:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from engine.backends.loaded import LoadedModel
 from engine.monitoring import metrics
 from engine.replies.responder import Answer, Request, Responder
+from engine.worker.calls import finished
 
 _TRIALS = [Request(["My neighbour painted a boat."]), Request(["邻居把小船漆成了蓝色。"])]
 """Unlike any book's questions, so that they reach the model."""
@@ -61,7 +62,8 @@ class ModelThread:
     def _respond(self, loaded: LoadedModel, requests: Sequence[Request]) -> list[Answer | None]:
         """A batch that fails is halved, which cures a lack of memory and isolates a bad message."""
         try:
-            return [*self._responder.respond(loaded, requests)]
+            answers = zip(requests, self._responder.respond(loaded, requests), strict=True)
+            return [finished(self._responder, loaded, *each) for each in answers]
         except Exception as error:
             if len(requests) == 1:
                 # Without the error's text, which may quote the user's message.

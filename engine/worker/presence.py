@@ -22,7 +22,10 @@ class Presence:
     async def beat(self) -> None:
         names = await asyncio.to_thread(self._models.catalog.names)
         runs = await asyncio.to_thread(running, self._settings.home)
-        beat = Heartbeat(device=str(self._models.device), checkpoints=names, training=tuple(runs))
+        listings = await asyncio.to_thread(self._models.listings, names)
+        beat = Heartbeat(
+            device=self._models.device, checkpoints=names, listings=listings, training=tuple(runs)
+        )
         seconds = self._settings.takeover_seconds
         await self._store.put(WORKERS, self._id, beat.model_dump_json(), seconds)
 

@@ -82,7 +82,7 @@ class RedisStore(RedisConnection):
                 "chat": str(c.reply.chat),
                 "consumed": c.consumed,
                 "outcome": c.outcome,
-                "exchange": c.exchange and self._payload(c.exchange),
+                "exchange": self._payload(c.exchange) if c.exchange and c.kept else None,
                 "at": c.exchange and repr(c.exchange.at),
                 "source": SOURCE + c.exchange.source if c.exchange and c.exchange.source else None,
                 "replaces": c.replaces and {"author": c.replaces.author, "at": c.replaces.at},

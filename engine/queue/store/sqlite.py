@@ -146,7 +146,7 @@ class SqliteStore(SqliteUpkeep):
                 query = """DELETE FROM history WHERE id = (SELECT max(id) FROM history
                            WHERE chat = ? AND author = ? AND at = ?)"""
                 self._changes(query, chat, old.author, old.at)
-            if exchange := commit.exchange:
+            if commit.kept and (exchange := commit.exchange):
                 rows.append((chat, exchange.author, exchange.at, exchange.model_dump_json()))
         self._insert("history", rows)
         query = """DELETE FROM history WHERE id IN (
