@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 # torch takes gigabytes, and talking needs it only on a GPU.
 TALKING = bots,model$(shell nvidia-smi --list-gpus 2>/dev/null | grep -q ^GPU && echo ,train)
 
-.PHONY: run test test-all lint
+.PHONY: run test test-all lint gpu
 
 run: .venv/.installed
 	@$(BIN)/backchat run
@@ -15,6 +15,9 @@ test: .venv/.installed-dev
 
 test-all: .venv/.installed-dev
 	$(PYTEST)
+
+gpu: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.gpu $(if $(CORPORA),--corpora "$(CORPORA)") $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

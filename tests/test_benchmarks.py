@@ -51,3 +51,14 @@ def test_the_commands_are_timed_through_the_real_command_line():
     rows = [line.rsplit(maxsplit=3) for line in result.stdout.splitlines()[1:]]
     assert [label.split(",")[0] for label, *_ in rows] == ["--help", "chat", "prepare"]
     assert all(float(figure.replace(",", "")) > 0 for _, *figures in rows for figure in figures)
+
+
+def test_the_gpu_report_keeps_each_parts_latest_run_and_names_what_failed(tmp_path):
+    def gpu(*arguments):
+        command = [sys.executable, "-m", "benchmarks.gpu", "--rehearse", f"--out={tmp_path}"]
+        return subprocess.run([*command, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+    (tmp_path / "quality.log").write_text("An earlier run\n")
+    assert "Not finished: tests" in gpu("tests", "--minutes=0").stderr
+    report = (tmp_path / "report.md").read_text()
+    assert report.index("Interrupted.") < report.index("An earlier run")

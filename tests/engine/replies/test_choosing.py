@@ -78,7 +78,7 @@ def test_the_bare_decoder_starts_in_the_users_language(starter, method):
 
 
 def test_a_doubtful_reply_gives_way_to_a_neutral_one_that_suits_the_form(starter, monkeypatch):
-    monkeypatch.setattr("engine.replies.responder._GOOD_ENOUGH", 2)
+    monkeypatch.setattr("engine.replies.small_talk._GOOD_ENOUGH", 2)
     contexts = [["hi", "What did you eat?", "soup"], ["hi", "Hello!", "what is soup made of"]]
     answers = RESPONDER.respond(starter, [Request(turns, seed=0) for turns in contexts])
     answered, asked = map(neutral_lines, contexts)
