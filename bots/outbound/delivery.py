@@ -120,6 +120,9 @@ class Delivery:
         parts = self._platform.render(_text_of(reply))
         if not parts:
             return "undeliverable", 0.0
+        if attempt.parts_sent >= len(parts):  # by a process that ended before it could settle
+            attempt.may_have_arrived = False
+            return "answered", 0.0
         await self._wait_for_turn()
         await self._lease.wait_until_renewed()
         try:
@@ -132,7 +135,8 @@ class Delivery:
             return "undeliverable", 0.0
         except Exception as error:
             return self._after_failure(reply, attempt, error)
-        attempt.parts_sent += 1
+        # Together, or a successor would take this part's message for the next part's.
+        attempt.parts_sent, attempt.mark = attempt.parts_sent + 1, self._platform.mark(reply.chat)
         gap = self._platform.gap(reply.chat) if self._bot.settings.pacing else 0.0
         return "answered" if attempt.parts_sent == len(parts) else None, gap
 

@@ -1,10 +1,12 @@
 """A send whose answer is lost is repeated only if it has not arrived."""
 
+import asyncio
 import time
 
 import pytest
 
 from bots import service
+from bots.outbound.delivery import Delivery
 from tests.standins.telegram import TelegramStandIn
 from tests.standins.telegram_objects import written
 from tests.standins.telegram_server import DROP, HANG, LOST, SILENT, Refusal
@@ -56,6 +58,32 @@ async def test_the_next_process_looks_for_what_was_in_flight(app, start, monkeyp
     async with start():
         await write(app, "two", group)
         assert await app.texts(group or 1, 3) == ["echo: zero", "echo: one", "echo: two"]
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+async def test_the_next_process_goes_on_after_a_part_that_was_noted_as_sent(
+    app, start, monkeypatch, parts
+):
+    send_next_part = Delivery._send_next_part
+
+    async def end_before_settling(self, reply, attempt):
+        await send_next_part(self, reply, attempt)
+        await self._attempts.save()  # as the send of any other chat does
+        saved.set()
+        await asyncio.Future()
+
+    saved, text = asyncio.Event(), "word " * (819 if parts == 2 else 1)
+    monkeypatch.setattr(service, "DRAIN_SECONDS", 0)
+    async with start():
+        await app.ask(1, "zero")
+        monkeypatch.setattr(Delivery, "_send_next_part", end_before_settling)
+        await app.say(1, text)
+        await saved.wait()
+    monkeypatch.setattr(Delivery, "_send_next_part", send_next_part)
+    async with start():
+        await app.say(1, "last")
+        heard = await app.texts(1, parts + 2)
+    assert " ".join(heard) == f"echo: zero echo: {text}echo: last"
 
 
 async def test_an_earlier_processs_reply_is_not_taken_for_a_lost_one(app, start):
