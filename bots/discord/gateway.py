@@ -209,6 +209,8 @@ class Shard:
         """The sequence number moves last, so an event that is interrupted comes again."""
         session, reader, shard = self._session, self._reader, self._number
         if name == "READY":
+            if session.sequence:
+                log.warning("Discord has ended the session; catching up from the chats' history")
             reader.expect_gap(shard)
             servers = (int(server["id"]) for server in data["guilds"])
             reader.gaps.note_new_session(shard, servers, self._opened)
