@@ -6,62 +6,117 @@ from collections.abc import Sequence
 from engine.text.language import fold
 from training.data.readers.source import LONGEST_TURN
 from training.data.secrets import values
-from training.data.secrets.wordings import CODE, HINTED, NAMED, STALLING
+from training.data.secrets.wordings import (
+    ADDRESS,
+    CODE,
+    CONTINUING,
+    COURTESY,
+    HINTED,
+    NAMED,
+    PASSWORD,
+    STALLING,
+    is_key_word,
+)
 
 _WATCHED_TURNS = 8
 """How long after a secret is named anything that could be it is taken for it."""
 _HINTED_TURNS = 3
-_ONE_WORD = re.compile(r"\W*(?:(?:it'?s|it is|try|then|and|是|就是)\W*)?[!-~]{5,}\W*")
-_COURTESY = re.compile(r"thank|thx|cheers|welcome|great|perfect|got it|sorry|谢|好的|收到")
+_SHORT = 80
+"""In bytes. A longer turn is talk: it is no bare answer, and a number in it has other causes."""
+_ECHOES = 20
+"""How often a secret is dropped when it comes again. One that comes more often is a common word."""
+_PIECE = re.compile(r"[a-z\d]{4,}")
+_CODE = re.compile(r"(?<!\d)(?!19|20|\d+00\b)\d{4,}")
 
 
-def _first(patterns: dict[str, re.Pattern[str]], text: str) -> str | None:
-    return next((kind for kind, pattern in patterns.items() if pattern.search(text)), None)
+def _kinds(patterns: dict[str, re.Pattern[str]], text: str) -> list[str]:
+    return [kind for kind, pattern in patterns.items() if pattern.search(text)]
 
 
-def _plain(turn: str) -> str:
-    return fold(turn[: 2 * LONGEST_TURN]).replace("’", "'")
+def _password_in(text: str) -> str:
+    word = values.offered_word(text)
+    return word if len(word) > 4 and not COURTESY.search(word) else ""
 
 
 class SecretFinder:
     """Reads turns in order, because an answer may come well after its question."""
 
     def __init__(self) -> None:
-        self._kind = CODE
-        self._watched = 0
-        """The turns left in which the secret that was named may still come."""
-        self._unanswered = False
-        self._recent: list[str] = []
+        self._echoes: dict[str, int] = {}
+        self.change_conversation()
 
-    def _hinted(self, text: str) -> str | None:
-        return _first(HINTED, " ".join([*self._recent, text]))
+    def change_conversation(self) -> None:
+        """Forgets what was asked, but not the secrets that were given."""
+        self._turn = 0
+        self._kind, self._watched_until, self._unanswered = CODE, 0, False
+        self._hinted_until: dict[str, int] = {}
+
+    def _is_echo(self, text: str) -> bool:
+        for piece in _PIECE.findall(text) if self._echoes else ():
+            if self._echoes.get(piece):
+                self._echoes[piece] -= 1
+                return True
+        return False
+
+    def _remember(self, kind: str, text: str) -> None:
+        if kind in (PASSWORD, CODE):
+            word = _password_in(text)
+            for piece in _CODE.findall(text) + [word] * word.isalnum():
+                self._echoes.setdefault(piece, _ECHOES)
+
+    def _answers(self, text: str, rest: str, short: bool) -> bool:
+        """Whether this gives the secret that is being waited for, or is in its place."""
+        possible = values.could_be_secret(rest)
+        if self._unanswered:
+            self._unanswered = short and not possible and bool(STALLING.search(text))
+            return True
+        if self._kind == ADDRESS:
+            return short and (values.has_digits(rest) or values.names_a_street(text))
+        more = values.has_digits(rest) or CONTINUING.search(text) or _password_in(text)
+        return possible or (short and bool(more))
+
+    def _hinted_kind(self, text: str, rest: str, short: bool, own_hints: list[str]) -> str | None:
+        hinted = [kind for kind, until in self._hinted_until.items() if self._turn <= until]
+        for kind in hinted if short else own_hints * (len(text) <= 2 * _SHORT):
+            if kind == ADDRESS:
+                found = values.names_a_street(text)
+            else:
+                offered = short and kind == PASSWORD and bool(_password_in(text))
+                found = offered or values.could_be_secret(rest)
+            if found:
+                return kind
+        return None
 
     def _kind_of(self, text: str) -> str | None:
-        watched, self._watched = self._watched, max(0, self._watched - 1)
-        if not text:
+        self._turn += 1
+        watched = self._turn <= self._watched_until
+        alert = watched or any(self._turn <= until for until in self._hinted_until.values())
+        if not text or not (alert or any(map(is_key_word, text.split()))):
             return None
-        rest = values.without_amounts(text)
-        possible = values.could_be_secret(rest)
-        if kind := _first(NAMED, text):
-            self._kind, self._watched, self._unanswered = kind, _WATCHED_TURNS, not possible
-            return kind
-        if watched and (self._unanswered or possible or values.has_digits(rest)):
-            self._unanswered &= not possible and bool(STALLING.search(text))
-            self._watched = max(self._watched, _HINTED_TURNS * possible)
+        rest, short = values.without_amounts(text), len(text.encode(errors="replace")) <= _SHORT
+        hints = _kinds(HINTED, text)
+        self._hinted_until |= dict.fromkeys(hints, self._turn + _HINTED_TURNS)
+        if named := _kinds(NAMED, text):
+            self._kind, self._watched_until = named[0], self._turn + _WATCHED_TURNS
+            given = values.could_be_secret(rest) or values.obvious_kind(rest)
+            self._unanswered = not given or text.endswith("?")
             return self._kind
-        if watched and _ONE_WORD.fullmatch(text) and not _COURTESY.search(text):
-            return self._kind
-        kind = values.obvious_kind(rest) or (self._hinted(text) if possible else None)
-        if kind := kind or (CODE if values.is_bare_number(rest) else None):
-            self._kind, self._watched, self._unanswered = kind, _HINTED_TURNS, False
-        return kind
+        if not (watched and self._answers(text, rest, short)):
+            kind = values.obvious_kind(rest) or self._hinted_kind(text, rest, short, hints)
+            if not (kind or values.is_bare_number(rest)):
+                return None
+            self._kind, self._unanswered = kind or CODE, False
+        self._watched_until = max(self._watched_until, self._turn + _HINTED_TURNS)
+        return self._kind
 
     def find(self, turns: Sequence[str]) -> dict[int, str]:
         """The kind of secret, by turn. A second call goes on in the same conversation."""
         found: dict[int, str] = {}
         for index, turn in enumerate(turns):
-            text = _plain(turn)
+            text = fold(turn[: 2 * LONGEST_TURN]).replace("’", "'")
             if kind := self._kind_of(text):
                 found[index] = kind
-            self._recent = [*self._recent[1 - _HINTED_TURNS :], text]
+                self._remember(kind, values.without_amounts(text))
+            elif self._is_echo(text):
+                found[index] = PASSWORD
         return found

@@ -1,8 +1,9 @@
 """What a secret itself looks like. Patterns are for lower-case text."""
 
 import re
+import string
 
-from training.data.secrets.wordings import ADDRESS, NUMBER, PASSWORD
+from training.data.secrets.wordings import ADDRESS, CODE, NUMBER, PASSWORD
 
 _STREET = (
     "street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|crescent|cres|terrace|court|ct"
@@ -11,13 +12,12 @@ _STREET = (
 )
 _NOT_IN_NAME = (
     "minutes?|mins?|hours?|hrs?|days?|weeks?|months?|years?|miles?|km|blocks?|times?|the|a|an|to"
-    "|of|in|on|at|is|and|or|my|your|for|so|but|i|you|we|it|that|this|am|pm|o'clock|people|dollars"
+    "|of|in|on|at|is|and|or|my|your|for|so|but|i|you|we|it|that|this|story|star|lane|am|pm|o'clock|people|dollars"
 )
 _NUMERAL = r"[\d零〇一二三四五六七八九十百]"
 _DIGIT_WORD = "zero|oh|one|two|three|four|five|six|seven|eight|nine|double|triple"
-_NUMBER_WORD = (
-    rf"{_DIGIT_WORD}|ten|eleven|twelve|\w{{3,5}}teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
-)
+_TENS = "(?:twen|thir|four|for|fif|six|seven|eigh|nine)t(?:y|een)"
+_NUMBER_WORD = f"{_DIGIT_WORD}|ten|eleven|twelve|{_TENS}"
 _HAN_DIGIT = "[零〇幺一二三四五六七八九洞拐]"
 _NAME_WORDS = rf"(?:(?!(?:{_NOT_IN_NAME})\b)(?:[a-z][a-z'.]{{0,19}}|\d{{1,3}}(?:st|nd|rd|th)) )"
 
@@ -26,25 +26,30 @@ _NOT_SECRET = re.compile(
     r"|[$£€¥] ?\d[\d,.]*|(?<![\d,])\d{1,3}(?:,\d{3})+(?!\d)"
     r"|(?<![\d-])(?:(?:19|20)\d\d[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-](?:19|20)\d\d)(?![\d-])"
     r"|(?<![\w:])\d\d?[:.]\d\d(?::\d\d)?(?:[ap]m)?(?![\w-])"
-    r"|(?<![\w-])\d+ ?(?:st|nd|rd|th|[ap]m|k|km|kg|gb|mb|ml|mins?|minutes|hours|years|miles|dollars"
+    r"|(?<![\w-])\d+ ?(?:st|nd|rd|th|[ap]m|k|km|kg|cm|gb|mb|ml|mins?|minutes|hours|years|miles|dollars"
     r"|bucks|quid|pounds|euros|yuan|percent)\b(?![ -](?:st|ave)|[!-/@]\w)"
     r"|(?<![\d-])\d+(?=[元块塊年万萬米斤人个個岁歲天次分%]|公里)"
+    r"|\b(?:(?:since|of|until) (?:19|20)\d\d|(?:room|flight|bus) \d{3,4})\b"
     r"|(?<![\w-])(?:2333+|6666*|5555+|520|1314|5201314)(?![\w-])",
     re.ASCII,
 )
 _OBVIOUS = {
     ADDRESS: re.compile(
         rf"(?<![\w:.])\d{{1,5}}[a-z]?,? {_NAME_WORDS}{{1,3}}(?:{_STREET})\b"
-        rf"|\b(?:at|number|it'?s|on|to) (?:(?:{_NUMBER_WORD})[ -]){{1,3}}{_NAME_WORDS}{{1,2}}"
-        r"(?:street|road|avenue|lane|drive|crescent|terrace)\b"
+        rf"|\b(?:(?:{_NUMBER_WORD})[ -]){{1,3}}{_NAME_WORDS}{{1,2}}"
+        r"(?<!way )(?<!two )(?:street|road|avenue|lane|crescent|terrace)\b"
         r"|\b(?:street|road|avenue|lane|drive|crescent|terrace|st|rd|ave),? (?:number|no\.?|#) ?\d"
         r"|\b(?:flat|apt|apartment|unit|suite|p\.? ?o\.? box)\.? ?#?\d{1,4}[a-z]?\b"
         r"|\b[a-z]{1,2}\d[a-z\d]? \d(?!am|pm|st|nd|rd|th)[a-z]{2}\b|\b[a-z]\d[a-z] \d[a-z]\d\b"
+        r"|, ?(?:[a-z]+,? ){1,3}[a-z]{2} \d{5}\b|\b(?:cottage|house|farm), \w+ (?:lane|road)\b"
+        r"|\b\d{1,4} (?:[ns][ew]|[nsew]\.?|north|south|east|west) [a-z\d]{3,}(?:,|$)"
+        r"|\b(?:at|it'?s|to) \d{1,4}[a-z]? [a-z]{3,}(?:way|gate|side|field|wood|dale)\b"
+        r"|[a-z] ?[座栋棟] ?\d{3}|[市区县镇].{1,12}\d ?[楼号室栋]|(?<!\d)\d\d?-\d-\d{3}"
         r"|\b\d{1,4},? (?:rue|via|calle|avenida) |(?:strasse|straße|weg|laan|gatan) \d"
         rf"|(?:[路街道巷弄村里段]|胡同) ?{_NUMERAL}{{1,5}} ?[号號弄](?![线線])"
         rf"|{_NUMERAL} ?(?:号楼|號樓|号院|单元|單元|[栋棟幢座楼樓层]) ?[a-z]?{_NUMERAL}{{3}}"
         rf"|{_NUMERAL} ?(?:号楼|號樓|[栋棟幢]) ?{_NUMERAL}"
-        r"|\d ?(?:单元|單元|[栋棟幢]|号楼)|\d{3} ?室"
+        r"|\d ?(?:单元|單元|号楼)|\d{3} ?室"
         rf"|(?:小区|小區|花园|花園|公寓|大厦|家园|新村|苑) ?"
         rf"(?:\d|[a-z][座栋区]|{_NUMERAL}+[期栋幢号])",
         re.ASCII,
@@ -59,22 +64,42 @@ _OBVIOUS = {
     PASSWORD: re.compile(
         r"(?<![\w@#$%&*!-])(?!(?:covid|iphone|windows|playstation|xbox|formula|catch)-?\d\w{0,4}\b)"
         r"(?=[\w@#$%&*!-]{7})(?=[\d_@#$%&*!-]{0,40}[a-z])"
-        r"(?:[\w@#$%&*!-]{1,60}?(?:[a-z][_@#$%&*!-]?\d\d|[a-z]\d[a-z]|[a-z]{4}\d)|\d{3,20}[a-z]{3})",
+        r"(?:[\w@#$%&*!-]{1,60}?(?:[a-z][_@#$%&*!-]?\d\d|[a-z]\d[a-z]|[a-z]{4}\d)|\d{3,20}[a-z]{3})"
+        r"|\b[a-z]{1,2}\d[a-z]{1,2}\d[a-z\d]",
+        re.ASCII,
+    ),
+    # Four to nine digits that are no year, round number, amount or part of a phone number.
+    CODE: re.compile(
+        r"(?<![\w+.-])(?<![\d)] )(?!(?:1[5-9]|20)\d\d\b|\d+[05]0\b)\d{4,9}(?![\w-]|[ .]\d)"
+        r"|(?<!\d )\b\d(?:[ -]\d){3,7}\b(?! \d)|[四六八468]个[\d零八六九]\W*$|[井#]号?键|井号",
         re.ASCII,
     ),
 }
 _POSSIBLE = re.compile(
-    r"\d(?:[ ,.*#-]{0,2}\d){2}|[a-z]\d|\d[a-z]{2}|[a-z][_@#$*][a-z\d]|[a-z]{15}"
+    r"\d(?:[ ,.*#-]{0,2}\d){2}|[a-z]\d|\d[a-z]{3}|[a-z][_@#$*&][a-z\d]|[a-z]{4}\.[a-z]{4}|[a-z]{17}|all (?:zero|one|nine)s"
+    r"|\d\d/\d\d|\d\d\D{1,9}\d\d?\D{1,9}\d\d|\d\d[再右左]\D{0,3}\d"
     r"|\b[a-z]{3,12}-[a-z]{3,12}-[a-z]{3}|\b(?:[a-z][ -]){4}"
     rf"|\b(?:(?:{_NUMBER_WORD})[ ,-]{{1,2}}){{2}}(?:{_NUMBER_WORD})\b"
-    rf"|\b(?:\w{{3,5}}teen|\w{{3,5}}ty)[ -](?:{_NUMBER_WORD})\b|{_HAN_DIGIT}(?: ?{_HAN_DIGIT}){{2}}"
+    rf"|\b{_TENS} (?:{_TENS}|oh|twelve|eleven|ten)\b|{_HAN_DIGIT}(?: ?{_HAN_DIGIT}){{2}}"
     r"|[四六八468]个[\d零一二三四五六七八九]"
     r"|lower ?case|upper ?case|all caps|no spaces?|all one word|[大小][写寫]|全拼",
     re.ASCII,
 )
 _BARE_NUMBER = re.compile(
-    r"\W*(?:(?:it'?s|it is|try|use|ok|是|就是|好)\W*)?(?!(?:19|20)\d\d\W*$|\d+00\W*$)"
+    r"\W*(?:(?:it'?s|it is|try|use|ok|是|就是|好)\W*)?(?!(?:19|20)\d\d\W*$|\d+00\W*$|\d\d-\d\d$)"
     rf"(?:\d(?:[ -]?\d){{3,9}}|{_HAN_DIGIT}{{4,}}|(?:(?:{_DIGIT_WORD})\b[ ,-]*){{4,}})\W*"
+)
+_OFFERED = re.compile(
+    r"^\W*(?:(?:oh|ok|so|just|um|yeah)\W+)?(?:(?:it'?s|it is|try|use|then|and|是|就是)\W*)?"
+    r"([!-~]{6,})\W*$|(?:\b(?:try|use|type|enter|it'?s) |, )([!-~]{6,})(?:,| with| all| no |$)"
+    r"|(?:是|改成了?|输入?|用) ?([!-~]{6,})",
+)
+_SPELLED_OUT = re.compile(r"(?:password|passcode|pw|pass|密码)(?: is| was|'s|:|是|=) ?([!-~]{6,})")
+_STREET_NAME = re.compile(
+    r"\b(?!(?:the|a|this|that|same|next|main|my|your|our|to|i|you)\b)[a-z]{3,20} "
+    r"(?:street|st|road|rd|avenue|ave|lane|crescent|terrace|gardens|grove|mews|cottage|boulevard)\b"
+    r"|\b(?:at|it'?s) \d{1,4}[a-z]? (?:on )?(?!months|o'clock|minutes)[a-z]{6}"
+    r"|[^马走一的上迷][路巷]\W*$|胡同|小区|小區|花园|公寓|大厦|家园|新村|苑|[栋棟幢]"
 )
 _DIGIT = re.compile(rf"\d|{_HAN_DIGIT}{{2}}|\b(?:{_NUMBER_WORD})\b.{{0,3}}\b(?:{_NUMBER_WORD})\b")
 
@@ -95,6 +120,16 @@ def is_bare_number(text: str) -> bool:
 
 def could_be_secret(text: str) -> bool:
     return bool(_POSSIBLE.search(text))
+
+
+def offered_word(text: str) -> str:
+    """A word that is held out as an answer: alone, or as in "try marmalade"."""
+    match = _SPELLED_OUT.search(text) or _OFFERED.search(text)
+    return match[match.lastindex or 0].strip(string.punctuation) if match else ""
+
+
+def names_a_street(text: str) -> bool:
+    return bool(_STREET_NAME.search(text))
 
 
 def has_digits(text: str) -> bool:
