@@ -9,9 +9,10 @@ import typer
 from backchat.cli.evaluate import eval_
 from backchat.cli.models import models
 from backchat.cli.options import advice_for
+from backchat.cli.prepare import prepare
 from backchat.cli.reply import reply
 from backchat.cli.run import chat, doctor, platform_command, run, worker
-from backchat.cli.train import prepare, train
+from backchat.cli.train import train
 from backchat.cli.writer import writers
 from bots.registry import platforms
 from engine.errors import BackchatError

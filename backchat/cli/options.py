@@ -27,11 +27,14 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Speaker = Annotated[str | None, Option(help="Learn only this person's replies.")]
 CorpusFormat = Annotated[str | None, Option("--format", help="If it is not recognised.")]
 Encoding = Annotated[str | None, Option(help="Such as gbk, if it is not recognised.")]
+KeepSecrets = Annotated[
+    bool, Option("--keep-secrets", help="Keep passwords, codes, addresses and card numbers.")
+]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 _EXTRAS = {
     "model": "bm25s ijson numpy onnxruntime pysubs2 safetensors sentencepiece snowballstemmer yaml",
     "words": "jieba",
-    "train": "jinja2 onnx torch",
+    "train": "jinja2 onnx pyarrow torch",
     "vectors": "gensim",
 }
 

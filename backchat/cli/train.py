@@ -1,7 +1,6 @@
-"""`backchat prepare` and `backchat train`."""
+"""`backchat train`."""
 
 import json
-import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +9,10 @@ import typer
 from typer import Argument, Option
 
 from backchat.cli.options import (
-    AsJson,
     CorpusFormat,
     Device,
     Encoding,
+    KeepSecrets,
     Minutes,
     Speaker,
     limit_thread_spinning,
@@ -22,36 +21,6 @@ from backchat.cli.options import (
 )
 
 _CLOSING_SECONDS = 6.0  # to save, publish and write the report
-
-
-def prepare(
-    files: Annotated[list[Path], Argument(help="Corpus files, folders or zip archives.")],
-    out: Annotated[Path, Option(help="The folder to write to.")],
-    corpus_format: CorpusFormat = None,
-    encoding: Encoding = None,
-    speaker: Speaker = None,
-    keep_contacts: Annotated[
-        bool, Option("--keep-contacts", help="Keep e-mail addresses, phone numbers and links.")
-    ] = False,
-    reply_cap: Annotated[
-        int | None, Option(min=1, help="How often one reply may be learned.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Clean a corpus and split it for training, validation and testing."""
-    from training.data import corpus
-    from training.data.cleaning import PrepareOptions
-    from training.data.folder import CONSENT
-
-    options = PrepareOptions(corpus_format, encoding, speaker, keep_contacts, reply_cap)
-    report = corpus.prepare(files, out, options)
-    if as_json:
-        typer.echo(json.dumps(report.as_json(), ensure_ascii=False))
-    else:
-        typer.echo("\n".join(report.lines()))
-        typer.echo(f"Train on it: backchat train {shlex.quote(str(out))} --name mine")
-    if report.private:
-        typer.echo(CONSENT, err=as_json)
 
 
 def _fingerprint(path: Path) -> str:
@@ -73,6 +42,7 @@ def train(
     speaker: Speaker = None,
     corpus_format: CorpusFormat = None,
     encoding: Encoding = None,
+    keep_secrets: KeepSecrets = False,
     minutes: Minutes = None,
     device: Device = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
@@ -102,10 +72,13 @@ def train(
         "--speaker": speaker,
         "--format": corpus_format,
         "--encoding": encoding,
+        "--keep-secrets": keep_secrets,
         "--minutes": minutes,
     }
     request = {key: json.dumps(value, default=str) for key, value in given.items() if value}
-    options = PrepareOptions(corpus_format, encoding, speaker, held_share=valid_share)
+    options = PrepareOptions(
+        corpus_format, encoding, speaker, held_share=valid_share, keep_secrets=keep_secrets
+    )
     corpus = CorpusFiles(data or [], valid, options)
     spec = pipeline.RunSpec(name, corpus, sections, parent, deadline, resume, request)
     keep_freed_memory()

@@ -5,14 +5,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 
 from engine.errors import BackchatError
 from engine.text.language import HAN
 from training.data.dialogues import Dialogue
-from training.data.folder import InputSummary, PrepareReport, is_marked_private
+from training.data.folder import InputSummary, PrepareReport, is_published
+from training.data.markup import is_encoded_twice, without_markup
 from training.data.readers.formats import DetectedInput
 from training.data.readers.source import LONGEST_TURN, BrokenRow, Skipped
+from training.data.secrets.finder import SecretFinder
 
 # What Excel makes of a line that starts with "-" or "=".
 _SPREADSHEET_ERRORS = frozenset(["#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#N/A", "#ERROR!"])
@@ -56,6 +59,7 @@ _ENGLISH_WORD = re.compile("[A-Za-z]{2}")
 
 LONGEST_DIALOGUE = 100
 _SAMPLE = 500
+_TWICE = "encoded twice"
 _Fix = Callable[[str], str]
 
 
@@ -103,6 +107,7 @@ class PrepareOptions:
     reply_cap: int | None = None
     held_share: float | None = None
     """The size of each held-out split, in place of 5% up to 2,000 pairs."""
+    keep_secrets: bool = False
 
 
 def _cut(dialogue: Dialogue) -> Iterator[Dialogue]:
@@ -121,30 +126,38 @@ def _cut(dialogue: Dialogue) -> Iterator[Dialogue]:
     yield dialogue.part(start, len(turns))
 
 
+def without_secrets(dialogues: Iterable[Dialogue], found: Counter[str]) -> Iterator[Dialogue]:
+    """For dialogues that are otherwise clean. Counts the turns that it takes out, by kind."""
+    finder = SecretFinder()
+    for dialogue in dialogues:
+        if secrets := finder.find_in(dialogue):
+            found.update(secrets.values())
+            turns = tuple("" if i in secrets else turn for i, turn in enumerate(dialogue.turns))
+            yield from (piece for piece in _cut(replace(dialogue, turns=turns)) if piece.learn)
+        else:
+            yield dialogue
+
+
 class Cleaner:
     def __init__(self, options: PrepareOptions, report: PrepareReport) -> None:
         self._options, self._report = options, report
+        self._finder = SecretFinder()
         self.speakers: Counter[str] = Counter()
         """Each speaker's number of replies, counted when only one speaker is wanted."""
 
     def dialogues(self, reading: DetectedInput) -> Iterator[Dialogue]:
-        try:
-            yield from self._dialogues(reading)
-        except MemoryError:
-            raise BackchatError(
-                f"{reading.sources[0]} needs more memory than there is; split it into smaller files"
-            ) from None
-
-    def _dialogues(self, reading: DetectedInput) -> Iterator[Dialogue]:
         report, sources = self._report, reading.sources
-        read, undecodable = report.read, report.dropped["undecodable"]
-        marked = reading.is_export or any(map(is_marked_private, sources))
+        read, dropped, marked = report.read, report.dropped.copy(), reading.is_export
+        published = reading.is_published or all(is_published(s.file) for s in sources)
+        report.private |= not published
         items = reading.format.read(*sources)
         sample = list(islice(items, _SAMPLE))
         join = _space_remover(
             turn for item in sample if isinstance(item, Dialogue) for turn in item.turns
         )
-        fixes = [fix for fix in (reading.format.strip_markup, join) if fix]
+        # In an export, a tag is something that a person typed.
+        web = None if marked else partial(without_markup, removed=report.removed)
+        fixes = [fix for fix in (reading.format.strip_markup, web, join) if fix]
         for item in chain(sample, items):
             if isinstance(item, BrokenRow):
                 report.add_broken(item)
@@ -152,13 +165,19 @@ class Cleaner:
                 report.skipped[item.what] += 1
             else:
                 item = replace(item, private=True) if marked else item
-                report.private |= item.private
+                report.has_export |= item.private
                 yield from (piece for piece in _cut(self._cleaned(item, fixes)) if piece.learn)
-        if report.dropped["undecodable"] > undecodable:
+        dropped, read = report.dropped - dropped, report.read - read
+        if 2 * dropped[_TWICE] > read:
+            raise BackchatError(
+                f"{sources[0]} was encoded twice: UTF-8 text was opened in another encoding and "
+                "saved again; use the original file, or export it again as UTF-8"
+            )
+        if dropped["undecodable"]:
             self._locate_undecodable(reading)
         names = [source.file.name for source in sources]
         report.inputs.append(
-            InputSummary(names, reading.format.name, sources[0].encoding, report.read - read)
+            InputSummary(names, reading.format.name, sources[0].encoding, read, published)
         )
 
     def _locate_undecodable(self, reading: DetectedInput) -> None:
@@ -171,6 +190,8 @@ class Cleaner:
         """The cleaned text, or none and the reason."""
         if len(text) > LONGEST_TURN:
             return "", "too long"
+        if is_encoded_twice(text):
+            return "", _TWICE
         for fix in fixes:
             text = fix(text)
         text = normalise(text)
@@ -178,16 +199,31 @@ class Cleaner:
             return "", "undecodable"
         if text in _SPREADSHEET_ERRORS:
             return "", "spreadsheet error"
-        if not self._options.keep_contacts:
-            text = without_contacts(text, self._report.removed)
-        return text, None if text else "empty after cleaning"
+        return text, None
+
+    def _turns(self, dialogue: Dialogue, fixes: Sequence[_Fix]) -> Iterator[tuple[str, str | None]]:
+        """Secrets are sought first, or part of a card number could go as a phone number."""
+        cleaned = [self._turn(text, fixes) for text in dialogue.turns]
+        secrets = {}
+        if not self._options.keep_secrets:
+            # A turn that is dropped anyway may still ask for a secret.
+            texts = (text or raw for (text, _), raw in zip(cleaned, dialogue.turns, strict=True))
+            secrets = self._finder.find_in(replace(dialogue, turns=tuple(texts)))
+            self._report.secrets.update(secrets.values())
+        for index, (text, reason) in enumerate(cleaned):
+            if index in secrets:
+                text, reason = "", "secret"
+            elif not self._options.keep_contacts:
+                text = without_contacts(text, self._report.removed)
+            yield text, None if text else reason or "empty after cleaning"
 
     def _cleaned(self, dialogue: Dialogue, fixes: Sequence[_Fix]) -> Dialogue:
         report, raw = self._report, dialogue.turns
+        cleaned = list(self._turns(dialogue, fixes))
         if len(raw) < 2:
             report.skipped["turns that stand alone"] += len(raw)
             return Dialogue((), ())
-        turns, reasons = zip(*[self._turn(text, fixes) for text in raw], strict=True)
+        turns, reasons = zip(*cleaned, strict=True)
         learn = dialogue.learn
         if any(reasons):
             learn = tuple(i for i in learn if raw[i - 1].strip() and raw[i].strip())
@@ -200,7 +236,8 @@ class Cleaner:
             theirs = replace(dialogue, learn=learn).spoken_by(speaker).learn
             report.dropped["another speaker"] += len(learn) - len(theirs)
             learn = theirs
-        return Dialogue(turns, learn, tuple(map(self._name, dialogue.speakers)), dialogue.private)
+        names = {name: self._name(name) for name in set(dialogue.speakers)}
+        return Dialogue(turns, learn, tuple(names[n] for n in dialogue.speakers), dialogue.private)
 
     def _name(self, speaker: str) -> str:
         """WhatsApp names a stranger by their phone number."""

@@ -22,7 +22,7 @@ class Dialogue:
     speakers: tuple[str, ...] = ()
     """Who said each turn, where that is known."""
     private: bool = False
-    """From a chat export. Each line carries the mark, so that it survives copying and joining."""
+    """From a chat export. Each line carries the mark, so that a copy also asks for consent."""
 
     @classmethod
     def of(cls, turns: Iterable[str], speakers: Iterable[str] = ()) -> "Dialogue":

@@ -6,19 +6,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from pydantic import BaseModel, ValidationError
 
 from engine.errors import BackchatError, first_problem
-from engine.text.files import File, open_text
-from training.data.readers.source import BrokenRow, Source
+from engine.text.files import File, open_bytes, open_text
+from training.data.readers.formats import PUBLISHED
+from training.data.readers.source import BrokenRow
 
-CONSENT = (
-    "This holds a chat export: everyone in the chat must agree before you train on it. "
-    "A model made from it is private."
-)
+_CONSENT = "This holds a chat export: everyone in the chat must agree before you train on it. "
+_PRIVATE = "A model made from this data is private until you run `backchat models share` on it."
 _LOCATED, _SHOWN = 100, 5
 
 FORMAT = 1
@@ -32,6 +32,8 @@ class InputSummary:
     format: str
     encoding: str
     pairs: int
+    published: bool
+    """In the layout of a published corpus."""
 
 
 def _pairs(count: int) -> str:
@@ -45,6 +47,15 @@ def _listed(counts: Iterable[tuple[str, int]]) -> str:
 def _first_few(items: list[str], total: int, separator: str = ", ") -> str:
     more = f" and {total - _SHOWN:,} more" if total > _SHOWN else ""
     return separator.join(items[:_SHOWN]) + more
+
+
+def privacy_warning(private: bool, has_export: bool) -> str | None:
+    return _CONSENT * has_export + _PRIVATE if private else None
+
+
+def secrets_line(secrets: Counter[str]) -> str:
+    kinds = _listed(secrets.most_common())
+    return f"Turns dropped for asking for or giving a secret ({secrets.total():,}): {kinds}."
 
 
 @dataclass
@@ -61,6 +72,8 @@ class PrepareReport:
     """What never made a pair."""
     removed: Counter[str] = field(default_factory=Counter)
     """Pieces taken out of turns."""
+    secrets: Counter[str] = field(default_factory=Counter)
+    """Turns that asked for or gave one, by kind."""
     broken_rows: int = 0
     broken: list[BrokenRow] = field(default_factory=list)
     """The first of them."""
@@ -68,6 +81,11 @@ class PrepareReport:
     capped: dict[str, int] = field(default_factory=dict)
     """The commonest replies over the cap, and how often each came."""
     private: bool = False
+    has_export: bool = False
+
+    @property
+    def warning(self) -> str | None:
+        return privacy_warning(self.private, self.has_export)
 
     @property
     def kept(self) -> int:
@@ -89,7 +107,7 @@ class PrepareReport:
             "broken": [asdict(row) for row in self.broken],
             "dropped": +self.dropped,
             "kept": self.kept,
-            "warning": CONSENT if self.private else None,
+            "warning": self.warning,
         }
 
     def problems(self) -> list[str]:
@@ -104,7 +122,8 @@ class PrepareReport:
                 (repr(reply[:30]), count) for reply, count in self.capped.items()
             ),
         }
-        return [f"{title}: {detail}." for title, detail in details.items() if detail]
+        lines = [f"{title}: {detail}." for title, detail in details.items() if detail]
+        return lines + [secrets_line(self.secrets)] * bool(self.secrets)
 
     def lines(self) -> list[str]:
         inputs = [f"{' + '.join(i.files)} ({i.format}, {i.encoding})" for i in self.inputs]
@@ -120,6 +139,7 @@ class Meta(BaseModel):
     sources: list[str] = []
     pairs: dict[str, int] = {}
     private: bool = False
+    without_secrets: bool = False
     complete: bool = True
     """False while the files are being swapped, so that a crash cannot mix old and new splits."""
     sha256: dict[str, str] = {}
@@ -145,15 +165,33 @@ def read_meta(folder: File) -> Meta:
     return meta
 
 
-def is_marked_private(source: Source) -> bool:
-    """Whether this is a split of a private folder."""
-    folder = source.folder
-    return source.name in SPLITS and (folder / META).is_file() and read_meta(folder).private
+def _sha256(file: File) -> str:
+    with open_bytes(file) as stream:
+        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _meta_of_split(file: File) -> Meta | None:
+    """None unless the file is as `prepare` wrote it: anything may have been added since."""
+    folder = cast(File, file.parent)
+    if file.name not in SPLITS or not (folder / META).is_file():
+        return None
+    meta = read_meta(folder)
+    return meta if meta.sha256.get(file.name) == _sha256(file) else None
+
+
+def is_published(file: File) -> bool:
+    """Whether this is a split that was made only of published corpora."""
+    meta = _meta_of_split(file)
+    if meta is None or meta.private:
+        return False
+    # Before 0.4.0 only exports were marked private, so there the format has to tell.
+    inputs = meta.report.get("inputs") or [{}]
+    return all(one.get("published", one.get("format") in PUBLISHED) for one in inputs)
+
+
+def is_without_secrets(file: File) -> bool:
+    meta = _meta_of_split(file)
+    return meta is not None and meta.without_secrets
 
 
 def _check_replaceable(out: Path) -> None:
@@ -173,24 +211,34 @@ def _check_replaceable(out: Path) -> None:
 
 
 @contextmanager
-def staging(out: Path) -> Iterator[Path]:
-    """A folder that only its owner can read, on the same disk as `out`."""
+def spool_file(out: Path) -> Iterator[IO[bytes]]:
+    """A file on the same disk as `out`. It has no name, so not even a kill leaves it behind."""
     try:
         _check_replaceable(out)
-        is_new = not out.exists()
-        out.mkdir(parents=True, exist_ok=True)
-        try:
-            with tempfile.TemporaryDirectory(prefix=".preparing-", dir=out) as name:
-                yield Path(name)
-        except BaseException:
-            if is_new:
-                with suppress(OSError):
-                    out.rmdir()
-            raise
+        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+        with tempfile.TemporaryFile(dir=nearest) as file:
+            yield file
     except OSError as error:
         raise BackchatError(
             f"Cannot write to {out} ({error.strerror}); free some space, or choose another folder"
         ) from None
+
+
+@contextmanager
+def staging(out: Path) -> Iterator[Path]:
+    """A folder inside `out` that only its owner can read. A failure removes the folders made."""
+    made = [folder for folder in (out, *out.parents) if not folder.exists()]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".preparing-", dir=out) as name:
+            yield Path(name)
+    except BaseException:
+        with suppress(OSError):
+            for name in (*SPLITS, META) if made else ():
+                (out / name).unlink(missing_ok=True)
+            for folder in made:
+                folder.rmdir()
+        raise
 
 
 def publish(stage: Path, out: Path, meta: Meta) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,22 +62,25 @@ class Spool:
     Turns are numbered through all dialogues, and a pair has the number of its reply.
     """
 
-    def __init__(self, path: Path, dialogues: Iterable[Dialogue]) -> None:
-        self._path = path
+    def __init__(self, file: IO[bytes], dialogues: Iterable[Dialogue]) -> None:
+        self._file = file
         hashes, starts, replies = bytearray(), array("q", [0]), array("q")
-        with path.open("wb") as file:
-            for dialogue in dialogues:
-                file.write(as_line(dialogue).encode())
-                start = starts[-1]
-                for turn in dialogue.turns:
-                    hashes += _text_hash(turn)
-                for index in dialogue.learn:
-                    replies.append(start + index)
-                starts.append(start + len(dialogue.turns))
+        for dialogue in dialogues:
+            file.write(as_line(dialogue).encode())
+            start = starts[-1]
+            for turn in dialogue.turns:
+                hashes += _text_hash(turn)
+            for index in dialogue.learn:
+                replies.append(start + index)
+            starts.append(start + len(dialogue.turns))
         self.hashes: Hashes = np.frombuffer(hashes, "<u8")
         self.starts: Indexes = np.frombuffer(starts, np.int64)
         """Each dialogue's first turn, and then the number of turns."""
         self.replies: Indexes = np.frombuffer(replies, np.int64)
+
+    def _lines(self) -> IO[bytes]:
+        self._file.seek(0)
+        return self._file
 
     def pair_hashes(self, replies: Indexes) -> Hashes:
         return self.hashes[replies - 1] * _MIX + self.hashes[replies]
@@ -86,8 +90,8 @@ class Spool:
 
     def text(self, turn: int) -> str:
         (number,) = self.dialogue_of(np.array([turn]))
-        with self._path.open("rb") as file:
-            return _parsed(next(islice(file, number, None))).turns[turn - int(self.starts[number])]
+        line = next(islice(self._lines(), number, None))
+        return _parsed(line).turns[turn - int(self.starts[number])]
 
     def write(self, labels: SplitLabels, paths: Mapping[int, Path]) -> None:
         """Writes each dialogue to the file of its split."""
@@ -97,9 +101,8 @@ class Spool:
         lowest, highest = np.minimum.reduceat(own, edges), np.maximum.reduceat(own, edges)
         with ExitStack() as stack:
             files = {label: stack.enter_context(path.open("wb")) for label, path in paths.items()}
-            lines = stack.enter_context(self._path.open("rb"))
             for number, (line, low, high) in enumerate(
-                zip(lines, lowest.tobytes(), highest.tobytes(), strict=True)
+                zip(self._lines(), lowest.tobytes(), highest.tobytes(), strict=True)
             ):
                 if low == high != 0:
                     files[high].write(line)

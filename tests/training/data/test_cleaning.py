@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from tests.support.corpora import pairs, write
+from engine.errors import BackchatError
+from tests.support.corpora import dumps, pairs, read, write
 from training.data.cleaning import normalise, without_contacts
 
 
@@ -48,3 +49,29 @@ def test_contacts_can_be_kept():
     write({"x.txt": "a\nb\nhttps://example.org\nc\nd"})
     assert pairs("x.txt") == [("a", "b"), ("c", "d")]
     assert len(pairs("x.txt", keep_contacts=True)) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "count"),
+    [
+        ('<b>Up?</b>&nbsp;Al &amp; <a href="x">I</a>.<br/>Yes', "Up? Al & I. Yes", 7),
+        ("{face:12}早呀{br}好{r+}[CQ:at,qq=1]", "早呀 好", 4),
+        ("Use <b> if a<b and c>d, R&D; {x}", "Use <b> if a<b and c>d, R&D; {x}", 0),
+    ],
+)
+def test_html_and_template_codes_are_removed_and_counted(text, expected, count):
+    dialogues, report = read(*write({"x.jsonl": dumps(["Hi", text])}))
+    assert (dialogues[0].turns[1], report.removed.total()) == (expected, count)
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [("你好吗", "latin-1"), ("I don’t", "cp1252"), ("café", "latin-1"), ("今天天气", "gbk")],
+)
+def test_text_that_was_encoded_twice_is_never_learned(text, wrong):
+    row = dumps(["Hi", text.encode().decode(wrong)])
+    with pytest.raises(BackchatError, match="encoded twice"):
+        read(*write({"x.jsonl": row}))
+    good = [[text, "“Café…” SÃO"], ["Spaß“", "oublié\xa0»"]]
+    report = read(*write({"x.jsonl": row + dumps(*good)}))[1]
+    assert (report.kept, report.dropped["encoded twice"]) == (2, 1)

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from training.data.cleaning import PrepareOptions
 from training.data.corpus import CorpusFiles, gather
 
 EXPORT = "".join(f"1/2/24, 9:{i:02} - {'Ann' if i % 2 else 'Bo'}: line {i}\n" for i in range(40))
+CONV = "".join(f"E\nM q{i}\nM a{i}\n" for i in range(40))
 
 
 def test_an_export_stays_private_wherever_its_files_go():
@@ -23,17 +25,43 @@ def test_an_export_stays_private_wherever_its_files_go():
     for number, name in enumerate(["chat.txt", "out", "copy.jsonl", "own", "own/train.jsonl"]):
         corpus = gather(CorpusFiles([Path(name)]), Path(f"scratch{number}"))
         assert corpus.private
-        assert "must agree" in corpus.notes[-1]
+        assert name.startswith("own") or "must agree" in corpus.notes[-1]
         assert run(name, out=f"again{number}").private
 
 
-def test_an_export_joined_to_a_public_folder_makes_it_private():
-    run(*write({"chat.txt": EXPORT}))
-    run(*write({"x.jsonl": numbered(40) + '\n["Is it", "private"]'}), out="public")
-    assert not gather(CorpusFiles([Path("public")]), Path("scratch")).private
-    with Path("public/train.jsonl").open("ab") as joined:
-        joined.write(Path("out/train.jsonl").read_bytes())
-    assert gather(CorpusFiles([Path("public")]), Path("scratch")).private
+def is_private(*names, valid=None, **options):
+    files = CorpusFiles([*map(Path, names)], valid and Path(valid), PrepareOptions(**options))
+    return gather(files, Path(tempfile.mkdtemp(dir="."))).private
+
+
+def test_data_is_private_unless_all_of_it_is_in_a_published_layout():
+    write({"x.conv": CONV, "x.jsonl": numbered(40), "chat.txt": EXPORT.replace("line", "“a.”")})
+    run("x.conv", out="public")
+    run("public/train.jsonl", out="again")
+    for name in ("x.conv", "public", "public/train.jsonl", "again"):
+        assert not is_private(name)
+        assert not is_private(name, valid="public/valid.jsonl")
+        assert is_private(name, "x.jsonl")
+        assert is_private(name, valid="x.jsonl")
+    assert is_private("chat.txt", format="novel")
+
+
+@pytest.mark.parametrize("split", ["train", "valid"])
+def test_lines_added_to_a_public_folder_make_it_private(split):
+    run(*write({"x.conv": CONV}))
+    with Path(f"out/{split}.jsonl").open("a") as joined:
+        joined.write(numbered(1))
+    assert is_private("out")
+
+
+@pytest.mark.parametrize(("name", "private"), [("x.conv", False), ("x.jsonl", True)])
+def test_a_folder_of_an_older_release_is_judged_by_the_formats_that_it_read(name, private):
+    write({"x.conv": CONV, "x.jsonl": numbered(40)})
+    run(name)
+    meta = json.loads(Path("out/meta.json").read_bytes())
+    del meta["report"]["inputs"][0]["published"]
+    write({"out/meta.json": json.dumps({**meta, "private": False})})
+    assert is_private("out") == private
 
 
 def test_gather_uses_a_prepared_folder_as_it_is_beside_raw_files():
@@ -43,7 +71,7 @@ def test_gather_uses_a_prepared_folder_as_it_is_beside_raw_files():
     train, valid, _ = splits()
     assert list(corpus.train)[:-1] == train == list(corpus.train)[:-1]
     assert list(corpus.valid)[:-1] == valid
-    assert (corpus.sources, corpus.private) == (["x.jsonl", "y.txt"], False)
+    assert (corpus.sources, corpus.private) == (["x.jsonl", "y.txt"], True)
     write({"out/meta.json": '{"format": 2}'})
     with pytest.raises(BackchatError, match="newer backchat"):
         gather(CorpusFiles([Path("out")]), Path("scratch"))

@@ -1,3 +1,6 @@
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,3 +54,21 @@ def test_a_failure_leaves_the_old_folder_or_one_that_is_refused(monkeypatch):
     with pytest.raises(BackchatError, match="was interrupted"):
         gather(CorpusFiles([Path("out")]), Path("scratch"))
     assert run("x.jsonl").kept == 50
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("step", ["drop_repeats", "publish"])
+def test_an_interrupted_prepare_leaves_no_folder(stop, step):
+    if (stop, step) == (signal.SIGKILL, "publish"):
+        step = "split"  # nothing can clean up after a kill while the files are written
+    write({"x.jsonl": numbered(50)})
+    code = (
+        "import signal; from training.data import corpus; from backchat.cli import main\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"corpus.{step} = lambda *_: signal.raise_signal({stop.value}); main()"
+    )
+    before = set(Path().iterdir())
+    command = [sys.executable, "-c", code, "prepare", "x.jsonl", "--out", "new/out"]
+    result = subprocess.run(command, capture_output=True)
+    assert result.returncode in (130, -signal.SIGKILL)
+    assert (set(Path().iterdir()), result.stderr) == (before, b"")

@@ -63,6 +63,8 @@ FORMATS = [
     Format("text", lambda _: True, plain.read),
 ]
 BY_NAME = {format.name: format for format in FORMATS}
+PUBLISHED = ("cornell", "convokit", "dailydialog", "conv", "weibo", "subtitles", "novel")
+"""The layouts of published corpora. A model that learns from any other is private."""
 _EXPORTS = ("telegram", "whatsapp")
 _BUNDLED = ("cornell", "convokit", "dailydialog", *_EXPORTS)
 """These come in a folder with other files, which are not dialogues."""
@@ -78,6 +80,11 @@ class DetectedInput:
         """Also when another format was asked for, which must not make a chat public."""
         first = self.sources[0]
         return self.format.name in _EXPORTS or any(BY_NAME[n].recognises(first) for n in _EXPORTS)
+
+    @property
+    def is_published(self) -> bool:
+        """The file must show it: naming a format does not make a file public."""
+        return self.format.name in PUBLISHED and _recognise(self.sources[0]).name in PUBLISHED
 
 
 def _recognise(source: Source) -> Format:

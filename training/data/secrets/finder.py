@@ -1,9 +1,11 @@
 """Finds the turns of a dialogue that ask for a secret or give one."""
 
+import functools
 import re
 from collections.abc import Sequence
 
 from engine.text.language import fold
+from training.data.dialogues import Dialogue
 from training.data.readers.source import LONGEST_TURN
 from training.data.secrets import values
 from training.data.secrets.wordings import (
@@ -20,7 +22,7 @@ from training.data.secrets.wordings import (
 
 _WATCHED_TURNS = 8
 """How long after a secret is named anything that could be it is taken for it."""
-_HINTED_TURNS = 3
+_HINTED_TURNS = _FOLLOWING_TURNS = 3
 _SHORT = 80
 """In bytes. A longer turn is talk: it is no bare answer, and a number in it has other causes."""
 _ECHOES = 20
@@ -38,17 +40,25 @@ def _password_in(text: str) -> str:
     return word if len(word) > 4 and not COURTESY.search(word) else ""
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_label(speaker: str) -> bool:
+    """A line such as "Password: ..." reads like a speaker's turn."""
+    return bool(_kinds(NAMED, fold(speaker[:_SHORT])))
+
+
 class SecretFinder:
     """Reads turns in order, because an answer may come well after its question."""
 
     def __init__(self) -> None:
         self._echoes: dict[str, int] = {}
-        self.change_conversation()
+        self._last_turn = ""
+        self._change_conversation()
 
-    def change_conversation(self) -> None:
+    def _change_conversation(self) -> None:
         """Forgets what was asked, but not the secrets that were given."""
         self._turn = 0
         self._kind, self._watched_until, self._unanswered = CODE, 0, False
+        self._given_at = 0
         self._hinted_until: dict[str, int] = {}
 
     def _is_echo(self, text: str) -> bool:
@@ -64,16 +74,15 @@ class SecretFinder:
             for piece in _CODE.findall(text) + [word] * word.isalnum():
                 self._echoes.setdefault(piece, _ECHOES)
 
-    def _answers(self, text: str, rest: str, short: bool) -> bool:
-        """Whether this gives the secret that is being waited for, or is in its place."""
-        possible = values.could_be_secret(rest)
-        if self._unanswered:
-            self._unanswered = short and not possible and bool(STALLING.search(text))
-            return True
+    def _adds_to_it(self, text: str, rest: str, short: bool) -> bool:
+        """Whether this goes on with the secret that was just given."""
+        follows = short and self._turn <= self._given_at + _FOLLOWING_TURNS
         if self._kind == ADDRESS:
-            return short and (values.has_digits(rest) or values.names_a_street(text))
-        more = values.has_digits(rest) or CONTINUING.search(text) or _password_in(text)
-        return possible or (short and bool(more))
+            return follows and (values.has_digits(rest) or values.names_a_street(text))
+        return values.could_be_secret(rest) or (
+            follows
+            and bool(values.has_digits(rest) or CONTINUING.search(text) or _password_in(text))
+        )
 
     def _hinted_kind(self, text: str, rest: str, short: bool, own_hints: list[str]) -> str | None:
         hinted = [kind for kind, until in self._hinted_until.items() if self._turn <= until]
@@ -100,13 +109,18 @@ class SecretFinder:
             self._kind, self._watched_until = named[0], self._turn + _WATCHED_TURNS
             given = values.could_be_secret(rest) or values.obvious_kind(rest)
             self._unanswered = not given or text.endswith("?")
-            return self._kind
-        if not (watched and self._answers(text, rest, short)):
-            kind = values.obvious_kind(rest) or self._hinted_kind(text, rest, short, hints)
-            if not (kind or values.is_bare_number(rest)):
-                return None
-            self._kind, self._unanswered = kind or CODE, False
-        self._watched_until = max(self._watched_until, self._turn + _HINTED_TURNS)
+        elif watched and self._unanswered:
+            self._unanswered = (
+                short and not values.could_be_secret(rest) and bool(STALLING.search(text))
+            )
+        elif kind := values.obvious_kind(rest) or self._hinted_kind(text, rest, short, hints):
+            self._kind, self._unanswered = kind, False
+        elif values.is_bare_number(rest):
+            self._kind, self._unanswered = self._kind if watched else CODE, False
+        else:
+            return self._kind if watched and self._adds_to_it(text, rest, short) else None
+        self._given_at = self._turn
+        self._watched_until = max(self._watched_until, self._turn + _FOLLOWING_TURNS)
         return self._kind
 
     def find(self, turns: Sequence[str]) -> dict[int, str]:
@@ -120,3 +134,16 @@ class SecretFinder:
             elif self._is_echo(text):
                 found[index] = PASSWORD
         return found
+
+    def find_in(self, dialogue: Dialogue) -> dict[int, str]:
+        """The dialogues of an export, and those that overlap, go on from the one before."""
+        turns = dialogue.turns
+        if not turns:
+            return {}
+        if not dialogue.private and turns[0] != self._last_turn:
+            self._change_conversation()
+        self._last_turn = turns[-1]
+        if any(map(_is_label, dialogue.speakers)):
+            said = zip(dialogue.speakers, turns, strict=True)
+            turns = tuple(f"{name}: {turn}" if _is_label(name) else turn for name, turn in said)
+        return self.find(turns)

@@ -12,7 +12,8 @@ _STREET = (
 )
 _NOT_IN_NAME = (
     "minutes?|mins?|hours?|hrs?|days?|weeks?|months?|years?|miles?|km|blocks?|times?|the|a|an|to"
-    "|of|in|on|at|is|and|or|my|your|for|so|but|i|you|we|it|that|this|story|star|lane|am|pm|o'clock|people|dollars"
+    "|of|in|on|at|is|and|or|my|your|for|so|but|i|you|we|it|that|this|story|star|lane|am|pm|o'clock"
+    "|people|dollars"
 )
 _NUMERAL = r"[\d零〇一二三四五六七八九十百]"
 _DIGIT_WORD = "zero|oh|one|two|three|four|five|six|seven|eight|nine|double|triple"
@@ -23,10 +24,11 @@ _NAME_WORDS = rf"(?:(?!(?:{_NOT_IN_NAME})\b)(?:[a-z][a-z'.]{{0,19}}|\d{{1,3}}(?:
 
 _NOT_SECRET = re.compile(
     r"(?:https?://|www\.)[!-~]+|(?<![\w.+-])[\w.+-]+@[a-z][\w-]*\.[a-z.]+"
-    r"|[$£€¥] ?\d[\d,.]*|(?<![\d,])\d{1,3}(?:,\d{3})+(?!\d)"
+    r"|(?<!\w)@\w+|[$£€¥] ?\d[\d,.]*|(?<![\d,])\d{1,3}(?:,\d{3})+(?!\d)"
     r"|(?<![\d-])(?:(?:19|20)\d\d[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-](?:19|20)\d\d)(?![\d-])"
     r"|(?<![\w:])\d\d?[:.]\d\d(?::\d\d)?(?:[ap]m)?(?![\w-])"
-    r"|(?<![\w-])\d+ ?(?:st|nd|rd|th|[ap]m|k|km|kg|cm|gb|mb|ml|mins?|minutes|hours|years|miles|dollars"
+    r"|(?<![\w-])\d+ ?(?:st|nd|rd|th|[ap]m|k|km|kg|cm|gb|mb|ml|mins?|minutes|hours|years|miles"
+    r"|dollars"
     r"|bucks|quid|pounds|euros|yuan|percent)\b(?![ -](?:st|ave)|[!-/@]\w)"
     r"|(?<![\d-])\d+(?=[元块塊年万萬米斤人个個岁歲天次分%]|公里)"
     r"|\b(?:(?:since|of|until) (?:19|20)\d\d|(?:room|flight|bus) \d{3,4})\b"
@@ -68,15 +70,17 @@ _OBVIOUS = {
         r"|\b[a-z]{1,2}\d[a-z]{1,2}\d[a-z\d]",
         re.ASCII,
     ),
-    # Four to nine digits that are no year, round number, amount or part of a phone number.
+    # Four to nine digits held out as an answer, but no year, round number or amount.
     CODE: re.compile(
-        r"(?<![\w+.-])(?<![\d)] )(?!(?:1[5-9]|20)\d\d\b|\d+[05]0\b)\d{4,9}(?![\w-]|[ .]\d)"
+        r"(?:^|[,:;=—是按输的] ?|\b(?:is|was|its|on|try|use|then|to|with|put in|press|dial|got|says"
+        r"|just|still|now) |'s )(?!(?:1[5-9]|20)\d\d\b|\d+[05]0\b)\d{4,9}(?![\w-]|[ .]\d)"
         r"|(?<!\d )\b\d(?:[ -]\d){3,7}\b(?! \d)|[四六八468]个[\d零八六九]\W*$|[井#]号?键|井号",
         re.ASCII,
     ),
 }
 _POSSIBLE = re.compile(
-    r"\d(?:[ ,.*#-]{0,2}\d){2}|[a-z]\d|\d[a-z]{3}|[a-z][_@#$*&][a-z\d]|[a-z]{4}\.[a-z]{4}|[a-z]{17}|all (?:zero|one|nine)s"
+    r"\d(?:[ ,.*#-]{0,2}\d){2}|[a-z]\d|\d[a-z]{3}|[a-z][_@#$*&][a-z\d]|[a-z]{4}\.[a-z]{4}|[a-z]{17}"
+    r"|all (?:zero|one|nine)s"
     r"|\d\d/\d\d|\d\d\D{1,9}\d\d?\D{1,9}\d\d|\d\d[再右左]\D{0,3}\d"
     r"|\b[a-z]{3,12}-[a-z]{3,12}-[a-z]{3}|\b(?:[a-z][ -]){4}"
     rf"|\b(?:(?:{_NUMBER_WORD})[ ,-]{{1,2}}){{2}}(?:{_NUMBER_WORD})\b"

@@ -16,7 +16,7 @@ _NUMBERED = (
     "|transit|passport|licen[cs]e|id|identity|identification|insurance|ni|nhs|medicare|medicaid"
     "|security|social|tax|tax file|policy|member|membership|student|employee|customer|patient|long"
 )
-_DOORS = "门|門|锁|鎖|门禁|保险[箱柜]|柜子|取件|取货|提货|取款|开机|平板|解锁|解锁|安全|支付|付款|动态|短信"
+_DOORS = "门|門|锁|鎖|门禁|保险[箱柜]|柜子|取件|取货|提货|取款|开机|解锁|安全|支付|付款|动态|短信"
 
 _NAMED = {
     PASSWORD: (
@@ -28,7 +28,8 @@ _NAMED = {
         r"|maiden name|(?:on|onto|on to|into|join|connect to) (?:the|your|ur) (?:\w+ )?wi-?fi"
         r"|^\W*(?:(?:the|and|your|ur) )?(?:wi-?fi|pass|log-?in)\W*$|magic word (?:for|to)"
         r"|first (?:pet|school)\b.{0,40}\b(?:bank|asking|asks|security)",
-        "密[码碼马]|蜜码|口令|[密秘私][钥鑰]|助[记記]词|密保|暗[号號]|mima|wifi ?(?:是|多少|怎么|改成)",
+        "密[码碼马]|蜜码|口令|[密秘私][钥鑰]|助[记記]词|密保|暗[号號]|mima|wifi ?(?:是|多少|怎么"
+        "|改成)",
     ),
     CODE: (
         rf"(?:{_LOCKED})(?:'s)?[ -](?:code|pin|combo|combination)s?|keycode|otp|2fa|cv[vc]2?"
@@ -43,9 +44,11 @@ _NAMED = {
     ADDRESS: (
         r"(?:your|ur|yr|my|our|his|her|their|home|new|street|full|postal|mailing|delivery|shipping"
         r"|billing|exact|what|which|\w+'s|(?:what'?s|what is|me|us) the) (?:address|addy|addr)"
-        r"|post ?code|zip ?code|(?:house|flat|apartment|apt|door) (?:number|no\.)|address(?: is|:|\?)",
+        r"|post ?code|zip ?code|(?:house|flat|apartment|apt|door) (?:number|no\.)|address(?: is|:"
+        r"|\?)",
         r"住址|门牌|門牌|邮编|几[栋幢]|几单元|几号楼|几零几|地址(?:是|[:：]|[发發给給]|多少|呢)"
-        r"|(?:你|您|我|[他她]|家|收[货貨件]|详细|具体|新|寄|快递|[发發给給][个個下我]|一下)们?的?地址",
+        r"|(?:你|您|我|[他她]|家|收[货貨件]|详细|具体|新|寄|快递|[发發给給][个個下我]"
+        r"|一下)们?的?地址",
     ),
     NUMBER: (
         rf"(?:{_NUMBERED})(?:'s)? ?(?:numbers?|num|nr|no\.|no(?= ?[\d:?]| is)|#)"
@@ -61,25 +64,32 @@ _HINTED = {
         r"wi-?fi|wlan|network|router|hotspot|log(?:ged|ging)? ?(?:in|on|into)|sign ?in|user ?name"
         r"|netflix|spotify|disney|hulu|pass(?= ?[:=?]| is)|token|lower ?case|upper ?case|all caps"
         r"|no spaces?|one word|capital [a-z]|underscore|the internet|(?:get|go) online|connect"
-        r"|logged|locked out|(?:i|to|you|u) (?:type|enter)|prime|amazon|paypal|icloud|gmail|hbo|email is|unlock"
-        r"|(?:get (?:in)?to|one for) (?:your|ur|my|the) (?:laptop|computer|ipad|phone|account|email)",
-        "无线|無線|网络|热点|路由|[连蹭上]网|[连連]不?上|登[录陆錄入不上]|[账帐賬帳][号號]|开机|用户名|[大小][写寫]|下划线|全拼|拼音|会员",
+        r"|logged|locked out|(?:i|to|you|u) (?:type|enter)|prime|amazon|paypal|icloud|gmail|hbo"
+        r"|email is|unlock"
+        r"|(?:get (?:in)?to|one for) (?:your|ur|my|the) (?:laptop|computer|ipad|phone|account"
+        r"|email)",
+        "无线|無線|网络|热点|路由|[连蹭上]网|[连連]不?上|登[录陆錄入不上]|[账帐賬帳][号號]|开机"
+        "|用户名|[大小][写寫]|下划线|全拼|拼音|会员",
     ),
     CODE: (
         r"codes?|pin|combo|combination|key ?pad|(?:key|lock) ?(?:box|safe)|padlock|locker|alarm"
-        r"|unlock\w*|lock(?:ed)?|the safe(?! side)|digits?|spare key|punch|buzz\w*|gate|garage|door|atm"
+        r"|unlock\w*|lock(?:ed)?|the safe(?! side)|digits?|spare key|punch|buzz\w*|gate|garage|door"
+        r"|atm"
         r"|(?:i|to|you|u|just) (?:type|enter|press)|disarm|texted|a text",
-        "(?<![号號尺数起代])[码碼]|[锁鎖]|门禁|門禁|保险[箱柜]|[开进]门|[开進]門|单元门|大门|位数|短信|[输輸按]|快递柜|驿站",
+        "(?<![号號尺数起代])[码碼]|[锁鎖]|门禁|門禁|保险[箱柜]|[开进]门|[开進]門|单元门|大门|位数"
+        "|短信|[输輸按]|快递柜|驿站",
     ),
     ADDRESS: (
-        r"address|(?:you|u|i|we|they) live|lives|deliver to|living at|(?:send|ship|post|mail) (?:it|them)"
+        r"address|(?:you|u|i|we|they) live|lives|deliver to|living at|(?:send|ship|post|mail) (?:it"
+        r"|them)"
         r"|your place|moved|pick(?:ing)? (?:you|u|me) up",
         "地址|住[在哪址]|[你我]住|寄[到哪给]|送到|[你我]家|搬",
     ),
     NUMBER: (
         r"card|visa|mastercard|amex|account|acct|routing|passport|licen[cs]e|id|expir\w+|exp"
         r"|transfer to|wire|social|medicare|nhs",
-        "[银銀张張的行]卡|信用卡|卡[上里的背]|有效期|[账帐賬帳][号號户戶]|身份[证證]|[证證]件|[护護]照|[转轉][账帐賬]|[打汇][钱款]|尾号|[工建农招中]行",
+        "[银銀张張的行]卡|信用卡|卡[上里的背]|有效期|[账帐賬帳][号號户戶]|身份[证證]|[证證]件"
+        "|[护護]照|[转轉][账帐賬]|[打汇][钱款]|尾号|[工建农招中]行",
     ),
 }
 
@@ -99,9 +109,11 @@ HINTED = _compiled(_HINTED)
 STALLING = re.compile(
     r"\b(?:hang on|hold on|(?:one|a|1|two) (?:sec|min|mo)\w*|sec|wait|let me|lemme|check\w*"
     r"|look(?:ing)?|find|gimme|ready|which|why|what for|again|forg[eo]t|remember|i'?ll|changed"
-    r"|here (?:it|you|goes)|go ahead|go on|pen|hurry|please|pls|plz|need|work\w*|wrong|guess|no idea|dunno|ask\w*|tell me)\b"
+    r"|here (?:it|you|goes)|go ahead|go on|pen|hurry|please|pls|plz|need|work\w*|wrong|guess"
+    r"|no idea|dunno|ask\w*|tell me)\b"
     r"|\?$|^\W*(?:(?:ok\w*|k|sure|yes|yeah|yep|yup|no|nope|um+|uh+|hm+|oh|lol|fine|right)\W*)*$"
-    r"|等|稍|马上|[看找查想问][看找查想问一下]|哪|干[嘛吗啥]|忘|[记記]|[发發][你给給]|快|改|猜|不对|错"
+    r"|等|稍|马上|[看找查想问][看找查想问一下]|哪|干[嘛吗啥]|忘|[记記]|[发發][你给給]|快|改|猜|不对"
+    r"|错"
     r"|[吗嗎呢]$|^[好嗯哦噢行可以的啊呀哈有在收到了吧对是\W]*$"
 )
 """A turn that puts the answer off, or asks back."""
@@ -121,12 +133,15 @@ COURTESY = re.compile(
 
 _KEY_WORD = re.compile(
     r"pas|pw|p/w|psw|key|token|phrase|word|credential|log|wi-?fi|wlan|secur|maiden|pet|school|mima"
-    r"|code|pin|comb|otp|cv[vc]|digit|add|num|^no\.|^(?:nr|id|exp|atm|nhs|bsb)\b|#|detail|info|deets"
+    r"|code|pin|comb|otp|cv[vc]|digit|add|num|^no\.|^(?:nr|id|exp|atm|nhs|bsb)\b|#|detail|info"
+    r"|deets"
     r"|iban|ssn|nino|aadha|social|insurance|network|router|hotspot|sign|user|netflix|spotify|disney"
-    r"|hulu|case|cap|space|underscore|internet|online|connect|lock|type|enter|prime|amazon|paypal|cloud|mail|hbo"
+    r"|hulu|case|cap|space|underscore|internet|online|connect|lock|type|enter|prime|amazon|paypal"
+    r"|cloud|mail|hbo"
     r"|laptop|computer|ipad|phone|acc|alarm|safe|punch|buzz|gate|garage|door|press|arm|text|liv[ei]"
     r"|send|ship|post|place|moved|pick|card|visa|amex|routing|licen|expir|transfer|wire|medicare"
-    r"|^(?:street|road|avenue|lane|drive|crescent|terrace|zeros?|two|three|four|five|six|seven|eight"
+    r"|^(?:street|road|avenue|lane|drive|crescent|terrace|zeros?|two|three|four|five|six|seven"
+    r"|eight"
     r"|nine)\b|\d|[^\0-\x7f]"
 )
 

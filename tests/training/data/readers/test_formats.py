@@ -9,6 +9,7 @@ import pytest
 from engine.errors import BackchatError
 from engine.text import files
 from tests.support.corpora import dumps, pairs, read, turns, write
+from training.data.readers.formats import PUBLISHED
 from training.data.readers.novel import prose
 
 
@@ -74,7 +75,7 @@ def test_each_format_is_recognised_however_it_was_saved(format, texts, encoding,
     dialogues, report = read(*names)
     assert [list(dialogue.turns) for dialogue in dialogues] == TWO
     assert [one.format for one in report.inputs] == [format]
-    assert (report.read, report.broken, report.private) == (2, [], False)
+    assert (report.read, report.broken, report.private) == (2, [], format not in PUBLISHED)
 
 
 @pytest.mark.parametrize(("format", "texts"), SAMPLES)
