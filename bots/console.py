@@ -57,6 +57,8 @@ async def _piped_lines() -> AsyncIterator[str]:
 
 
 class Console(Platform):
+    is_temporary = True
+
     def __init__(self) -> None:
         super().__init__()
         self._interactive = sys.stdin.isatty() and sys.stdout.isatty()

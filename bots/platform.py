@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from engine.lifecycle import PartState
 from engine.queue.messages import ChatKey, Reply
 from engine.queue.store.base import Store
+from engine.settings import MAX_CHARACTERS
 from engine.text.language import Language
 
 CHECK_SECONDS = 10.0
@@ -41,6 +42,8 @@ class Incoming:
     album: str | None = None
     """Shared by the pictures that were sent together."""
     quoted_author: str | None = None
+    quoted_text: str | None = ""
+    """Of the person's message that it replies to. None if the platform does not show that."""
     memberships: frozenset[str] = frozenset()
     """The author's roles and the chat's server, as the allow and block lists name them."""
     manager: bool = False
@@ -139,6 +142,8 @@ class Platform(ABC):
     """Set before `listen`, for an adapter that has to keep its place in the events."""
     missing_permission_notice: str | None = None
     """Once connected: if the bot may not read all of a group, the key of the advice to show."""
+    is_temporary = False
+    """Its store ends with the process."""
 
     def __init__(self) -> None:
         self.health = Health()
@@ -176,6 +181,10 @@ class Platform(ABC):
         """The text as messages that fit, ping nobody and format nothing."""
         return [text]
 
+    def render_as_written(self, text: str) -> list[str]:
+        """The same for the operator's own text, in which a mention of a person is to work."""
+        return self.render(text)
+
     def limit_key(self, chat: ChatKey) -> str:
         """Chats with the same key share a rate limit of the platform's, and are sent to in turn."""
         return chat.place
@@ -207,6 +216,11 @@ def parse_command(text: str) -> tuple[str | None, str]:
     """`/name rest` as its lower-case name and the rest; other text has no name."""
     match = _COMMAND.match(text)
     return (match[1].lower(), text[match.end() :]) if match else (None, text)
+
+
+def storable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which no store could write."""
+    return text.strip()[-MAX_CHARACTERS:].encode(errors="replace").decode()
 
 
 def split(text: str, limit: int, escape: Callable[[str], str] = str) -> list[str]:

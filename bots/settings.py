@@ -3,14 +3,21 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+)
 from pydantic_settings import NoDecode
 
 from bots.registry import platforms
-from engine.settings import Settings, is_url, lower_case
+from engine.settings import MAX_CHARACTERS, Settings, is_url, lower_case
 
 Ids = Annotated[frozenset[str], NoDecode]
-Trigger = Literal["mention", "all", "sometimes"]
+Trigger = Literal["mention", "questions", "all", "sometimes"]
 MemoryScope = Literal["shared", "member"]
 _ANY_PLATFORM = f"(?:{'|'.join(platforms())})"
 _MEMBERSHIPS = [f"{p.name}:{kind}" for p in platforms().values() for kind in p.memberships]
@@ -59,6 +66,9 @@ ApiUrl = Annotated[str, url_like("http://127.0.0.1:8081", "http", "https"), _NO_
 
 class BotSettings(Settings):
     pacing: bool = True
+    greeting: Annotated[
+        str, StringConstraints(strip_whitespace=True, max_length=MAX_CHARACTERS)
+    ] = ""
     admins: Ids = frozenset()
     allow: Ids = frozenset()
     block: Ids = frozenset()

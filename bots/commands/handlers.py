@@ -9,8 +9,9 @@ from datetime import timedelta
 from typing import get_args
 
 from bots.locales import say
+from bots.platform import Incoming
 from bots.state.bot import BLOCKED, CHOICES, Bot, parse_target
-from engine.queue.messages import Message, Outcome
+from engine.queue.messages import SOURCES, Message, Outcome
 from engine.queue.switch import Heartbeat
 
 _CHANGES = [f"{name} {value}" for name, values in CHOICES.items() for value in values]
@@ -25,6 +26,7 @@ class Response:
     text: str
     buttons: dict[str, str] = field(default_factory=dict)
     """Labels, and the command that each stands for."""
+    as_written: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class CommandCall:
     bot: Bot
     message: Message
     """Its text is the command's argument."""
+    direct: bool = False
+    quoted: str | None = ""
+    """As `Incoming.quoted_text`. A slow command is given neither of these two."""
 
     def say(self, key: str, **values: object) -> str:
         return say(self.message.language, key, **values)
@@ -69,7 +74,7 @@ async def identify(call: CommandCall) -> Response:
     return call.respond("id", author=call.message.author, room=call.message.chat.room)
 
 
-async def setting_changes(_bot: Bot) -> list[str]:
+async def setting_changes(_bot: Bot, _incoming: Incoming) -> list[str]:
     return _CHANGES
 
 
@@ -90,7 +95,7 @@ async def settings(call: CommandCall) -> Response:
     return Response("\n".join(lines))
 
 
-async def blocked(bot: Bot) -> list[str]:
+async def blocked(bot: Bot, _incoming: Incoming | None = None) -> list[str]:
     return sorted(await bot.store.read(BLOCKED))
 
 
@@ -119,11 +124,11 @@ async def unblock(call: CommandCall) -> Response:
     return call.respond("unblocked" if was_blocked else "not_blocked", target=target)
 
 
-async def model_names(bot: Bot) -> list[str]:
+async def model_names(bot: Bot, _incoming: Incoming | None = None) -> list[str]:
     return await bot.selector.checkpoints()
 
 
-async def pin_choices(bot: Bot) -> list[str]:
+async def pin_choices(bot: Bot, _incoming: Incoming) -> list[str]:
     return [*await model_names(bot), _UNPIN]
 
 
@@ -216,6 +221,7 @@ async def status(call: CommandCall) -> Response:
         _latency(call),
         call.say("status_models", default=default, pins=pins or call.say("none")),
         call.say("status_counts", **totals),
+        call.say("status_sources", **dict.fromkeys(SOURCES, 0) | await store.sources()),
         *_training(call, workers),
     ]
     return Response("\n".join(lines))

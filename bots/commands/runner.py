@@ -7,7 +7,7 @@ import time
 from bots.commands.handlers import CommandCall, Response
 from bots.commands.table import COMMANDS, Command
 from bots.locales import reason_for, say
-from bots.platform import Incoming
+from bots.platform import Incoming, storable
 from bots.state.bot import Bot
 from engine.errors import CheckpointError
 from engine.queue.messages import Message, Record
@@ -41,7 +41,8 @@ class CommandRunner:
         if await self._bot.check_access([incoming]) != ["allowed"]:
             return []
         typed = incoming.text.strip().casefold()
-        return [text for text in await command.suggest(self._bot) if typed in text.casefold()]
+        choices = await command.suggest(self._bot, incoming)
+        return [text for text in choices if typed in text.casefold()]
 
     async def submit(self, command: Command, incoming: Incoming, message: Message) -> None:
         if await self._store.seen(message.chat, message.id):
@@ -56,7 +57,8 @@ class CommandRunner:
             await self._store.swap(self._table, f"{message.chat} {message.id}", None, pending)
             self._added.set()
         else:
-            await self._run(command, message)
+            quoted = incoming.quoted_text and storable(incoming.quoted_text)
+            await self._run(command, CommandCall(self._bot, message, incoming.direct, quoted))
 
     async def run_pending(self) -> None:
         """Run the slow commands in their order, starting with any that a crash left behind."""
@@ -68,13 +70,13 @@ class CommandRunner:
                 message = pending.message
                 still_admin = message.author in self._bot.settings.admins
                 if still_admin and not await self._store.seen(message.chat, message.id):
-                    await self._run(COMMANDS[pending.command], message)
+                    await self._run(COMMANDS[pending.command], CommandCall(self._bot, message))
                 await self._store.put(self._table, key, None)
             await self._added.wait()
 
-    async def _run(self, command: Command, message: Message) -> None:
+    async def _run(self, command: Command, call: CommandCall) -> None:
         assert command.handler is not None
-        call = CommandCall(self._bot, message)
+        message = call.message
         if command.right == "admin":
             who, where = message.author, message.chat.room
             log.info("%s ran /%s %r in %s", who, command.name, message.text[:60], where)
@@ -90,4 +92,5 @@ class CommandRunner:
 
     async def _post(self, message: Message, response: Response) -> None:
         reply = message.reply(response.text, time.time())
-        await self._store.post(reply.model_copy(update={"buttons": response.buttons}))
+        extras = {"buttons": response.buttons, "as_written": response.as_written}
+        await self._store.post(reply.model_copy(update=extras))

@@ -7,6 +7,7 @@ import re
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import discord
@@ -56,6 +57,10 @@ _MARKUP = re.compile(
     """,
     re.MULTILINE | re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
+_TAG = r"<(?:@[!&]?|\#|a?:\w+:|/[\w -]+:)\d+> | <t:\d+(?::[a-z])?>"
+"""What Discord's apps write for a person, a role, a channel, an emoji, a command or a time."""
+_TAG_OR_MARKUP = re.compile(f"(?P<tag>{_TAG}) | {_MARKUP.pattern}", _MARKUP.flags)
+_PERSON = re.compile(r"<@!?(\d{17,19})>", re.ASCII)
 _NO_HISTORY_PERMISSION = 160002
 _TYPING_SECONDS = 5.0
 _INTERACTION = "/webhooks/{webhook_id}/{webhook_token}"
@@ -76,6 +81,19 @@ def escape(text: str) -> str:
     alone, and puts a visible backslash before an indented dash.
     """
     return _MARKUP.sub(_escaped, text)
+
+
+def _escape_around_tags(text: str) -> str:
+    return _TAG_OR_MARKUP.sub(lambda match: match["tag"] or _escaped(match), text)
+
+
+def _pings(reply: Reply, text: str) -> discord.AllowedMentions:
+    """Only the people whom the operator's own text names: never a role, nor everyone."""
+    allowed = discord.AllowedMentions.none()
+    if reply.as_written and (ids := dict.fromkeys(_PERSON.findall(text))):
+        people: list[Any] = [SimpleNamespace(id=id_) for id_ in ids]  # ids as strings, see `_post`
+        allowed.users = people
+    return allowed
 
 
 def _delivery_error(error: Exception) -> SendLater | Undeliverable:
@@ -177,11 +195,14 @@ class Discord(Platform):
     def render(self, text: str) -> list[str]:
         return split(text, _LONGEST_MESSAGE, escape)
 
+    def render_as_written(self, text: str) -> list[str]:
+        return split(text, _LONGEST_MESSAGE, _escape_around_tags)
+
     async def send(self, reply: Reply, text: str, part: int) -> None:
         origin = Origin.model_validate_json(reply.route or "{}")
         token = origin.interaction_token
         try:
-            if not (token and await self._answer_command(token, text, part)):
+            if not (token and await self._answer_command(token, reply, text, part)):
                 await self._post(reply, text, part, origin.quote if part == 0 else None)
         except FAULTS as error:
             raise _delivery_error(error) from None
@@ -190,7 +211,7 @@ class Discord(Platform):
         with suppress(*FAULTS):
             await self._client.call(self._channel(chat).typing(), _TYPING_SECONDS)
 
-    async def _answer_command(self, token: str, text: str, part: int) -> bool:
+    async def _answer_command(self, token: str, reply: Reply, text: str, part: int) -> bool:
         """False if the token has expired, or the placeholder is gone or was never shown."""
         await self._placeholders.claim(token)
         # Editing the placeholder is safe to repeat, which a follow-up is not.
@@ -201,7 +222,7 @@ class Discord(Platform):
         # Not through `Webhook`, whose `edit_message` cannot suppress embeds.
         body = {
             "content": text,
-            "allowed_mentions": discord.AllowedMentions.none().to_dict(),
+            "allowed_mentions": _pings(reply, text).to_dict(),
             "flags": discord.MessageFlags.suppress_embeds.flag,
         }
         try:
@@ -218,7 +239,13 @@ class Discord(Platform):
     async def _post(self, reply: Reply, text: str, part: int, quote: str | None) -> None:
         channel = self._channel(reply.chat)
         nonce = hashlib.sha256(f"{reply.chat} {reply.id} {part}".encode()).hexdigest()[:25]
-        send = partial(channel.send, text, nonce=nonce, suppress_embeds=True)
+        send = partial(
+            channel.send,
+            text,
+            nonce=nonce,
+            suppress_embeds=True,
+            allowed_mentions=_pings(reply, text),
+        )
         if quote:
             # The library sends ids as it gets them, and Discord's API description asks for strings.
             ids: dict[str, Any] = {"message_id": quote, "channel_id": str(channel.id)}

@@ -25,6 +25,10 @@ def may_concern_bot(message: dict[str, Any], direct: bool) -> bool:
     return not message["author"].get("bot") and (direct or any(map(message.get, shown)))
 
 
+def _is_blank(message: discord.Message) -> bool:
+    return not (message.content or message.attachments or message.stickers)
+
+
 def from_message(message: discord.Message, bot: int) -> Incoming | None:
     written = message.type in (discord.MessageType.default, discord.MessageType.reply)
     if not written or message.author.bot or message.webhook_id:
@@ -36,13 +40,16 @@ def from_message(message: discord.Message, bot: int) -> Incoming | None:
     by_role = own_role is not None and own_role in message.role_mentions
     # Without the content intent most of a server's messages come empty, even a reply to the bot
     # if its ping is off. Passed on as they are, they would be taken for pictures.
-    withheld = not (direct or message.content or message.attachments or message.stickers)
+    withheld = not direct and _is_blank(message)
     if withheld and not by_role:
         return None
     addressed = by_role or quoted_author == bot or any(user.id == bot for user in message.mentions)
     role_mention = f"|&{own_role.id}" if own_role else ""
-    text = re.sub(f"<@(!?{bot}{role_mention})> ?", "", message.content)
-    command, text = parse_command(text)
+    mention = re.compile(f"<@(!?{bot}{role_mention})> ?")
+    command, text = parse_command(mention.sub("", message.content))
+    quoted_text: str | None = ""
+    if isinstance(quoted, discord.Message) and not quoted.author.bot:
+        quoted_text = None if _is_blank(quoted) else mention.sub("", quoted.content)
     if command and not (direct or addressed):  # it may be for any bot in the channel
         return None
     author = message.author
@@ -57,6 +64,7 @@ def from_message(message: discord.Message, bot: int) -> Incoming | None:
         route=str(Origin(quote=None if direct else str(message.id))),
         withheld=withheld,
         quoted_author=f"discord:{quoted_author}" if quoted_author not in (None, bot) else None,
+        quoted_text=quoted_text,
         memberships=_memberships(author),
         manager=command is not None and _manages(author, message.channel),
     )

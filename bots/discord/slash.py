@@ -14,7 +14,7 @@ from bots.discord.client import CALL_SECONDS, FAULTS, Client, describe
 from bots.platform import Incoming, Suggester
 
 _ANSWER_SECONDS = 3.0  # all that Discord allows
-_MOST_CHOICES = 25
+_MOST_CHOICES, _LONGEST_CHOICE = 25, 100
 _SERVERS, _DIRECT_MESSAGES = 0, 1
 PLACEHOLDER_SECONDS = 60.0
 log = logging.getLogger(__name__)
@@ -55,7 +55,8 @@ async def complete(
 ) -> None:
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
-            texts = (await suggest(incoming))[:_MOST_CHOICES]
+            fitting = [text for text in await suggest(incoming) if len(text) <= _LONGEST_CHOICE]
+            texts = fitting[:_MOST_CHOICES]
             await interaction.response.autocomplete([Choice(name=t, value=t) for t in texts])
     except FAULTS as error:
         log.debug("Suggestions were not shown (%s)", describe(error))

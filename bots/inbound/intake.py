@@ -1,7 +1,5 @@
 """Decides which incoming events are for the bot and what each asks, and stores them."""
 
-import random
-import re
 import time
 from collections.abc import Iterator, Sequence
 
@@ -9,51 +7,58 @@ from cachetools import LRUCache
 
 from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
-from bots.inbound.limits import REMEMBERED, NoticeThrottle, RateLimiter, rates_for
+from bots.inbound.addressing import (
+    is_invited,
+    noticing_name,
+    only_points,
+    should_answer,
+    shown_text,
+)
+from bots.inbound.limits import (
+    REMEMBERED,
+    NoticeThrottle,
+    RateLimiter,
+    rates_for,
+    rates_for_overhearing,
+)
 from bots.inbound.queueing import REGROUP_SECONDS, Arrival, Queueing
 from bots.locales import say
-from bots.platform import Event, Incoming, Moved, Removed
-from bots.settings import Trigger
+from bots.platform import Event, Incoming, Moved, Removed, storable
 from bots.state.bot import Access, Bot, Preferences
 from engine.queue.messages import Message
 from engine.queue.store.base import RECEIVERS, Superseded
-from engine.settings import MAX_CHARACTERS
 from engine.text.language import Language, language_of
 
 _CLOCK_ERROR_SECONDS = 3.0  # a platform's times are too coarse for the wait after a fragment
-_BROADCAST = re.compile(r"@(everyone|here)\b", re.ASCII)
 
 
-def is_invited(incoming: Incoming) -> bool:
-    return incoming.direct or incoming.addressed or incoming.command in COMMANDS
-
-
-def should_answer(incoming: Incoming, trigger: Trigger, chance: float) -> bool:
-    if is_invited(incoming):
-        return True
-    text = incoming.text.strip()
-    if trigger == "mention" or incoming.command or not text or _BROADCAST.search(text):
-        return False
-    # Seeded by the message, so that one which is delivered again gets the same decision.
-    return trigger == "all" or random.Random(f"{incoming.chat} {incoming.id}").random() < chance
-
-
-def to_message(incoming: Incoming, chosen: Preferences, language: Language, now: float) -> Message:
+def to_message(
+    incoming: Incoming, chosen: Preferences, language: Language, now: float, name: str = ""
+) -> Message:
+    author, text, quoted = incoming.author, incoming.text, shown_text(incoming)
+    if quoted and incoming.quoted_author and only_points(text, name):
+        # The words stay their writer's, so that it is their /forget that erases them.
+        author, text, quoted = incoming.quoted_author, quoted, ""
+        language = language_of(text) or language
     apart = chosen.memory == "member" and not incoming.direct
     retry = incoming.command == "retry"
-    # JSON can carry half of a surrogate pair, which no store could write.
-    text = incoming.text.strip()[-MAX_CHARACTERS:].encode(errors="replace").decode()
     return Message(
-        chat=incoming.chat._replace(member=incoming.author.partition(":")[2] if apart else ""),
+        chat=incoming.chat._replace(member=author.partition(":")[2] if apart else ""),
         id=incoming.id,
-        author=incoming.author,
-        text="" if retry else text,
+        author=author,
+        text="" if retry else storable(text),
         at=incoming.at if incoming.at and now - incoming.at > _CLOCK_ERROR_SECONDS else now,
         language=language if chosen.language == "auto" else chosen.language,
         route=incoming.route,
-        uninvited=chosen.trigger == "sometimes" and not is_invited(incoming),
+        uninvited=chosen.trigger != "all" and not is_invited(incoming),
         retry=retry,
+        overheard=_is_overheard(incoming, chosen),
+        quoted=storable(quoted),
     )
+
+
+def _is_overheard(incoming: Incoming, chosen: Preferences) -> bool:
+    return chosen.trigger == "questions" and not is_invited(incoming)
 
 
 def _has_handler(incoming: Incoming) -> bool:
@@ -103,16 +108,21 @@ class Intake:
             raise Superseded
 
     async def _take_messages(self, batch: list[Incoming]) -> None:
-        bot, chance = self._bot, self._bot.settings.interject_chance
+        bot, chance, name = self._bot, self._bot.settings.interject_chance, self._bot.settings.name
+        batch = [noticing_name(incoming, name) for incoming in batch]
         chosen = await bot.preferences([incoming.chat.room for incoming in batch])
         batch = [i for i in batch if should_answer(i, chosen[i.chat.room].trigger, chance)]
+        addressed = [i for i in batch if not _is_overheard(i, chosen[i.chat.room])]
+        # With no worker, chatter would lie in the store, in front of what is said to the bot.
+        if len(addressed) < len(batch) and not await bot.selector.workers():
+            batch = addressed
         if not (batch := self._without_rest_of_albums(batch)):
             return
         self._to_queue = []
         accesses = await bot.check_access(batch)
         for incoming, access in zip(batch, accesses, strict=True):
             language = self._language_for(incoming)
-            message = to_message(incoming, chosen[incoming.chat.room], language, time.time())
+            message = to_message(incoming, chosen[incoming.chat.room], language, time.time(), name)
             await self._handle(incoming, message, access)
         await self._queue()
 
@@ -140,6 +150,10 @@ class Intake:
                 await self._notify_once(incoming, message, "unlisted")
             else:
                 self._bot.platform.dismiss(incoming)
+        elif message.overheard:
+            rates = rates_for_overhearing(self._bot, incoming)
+            if self._limiter.admit(rates, incoming.at or time.time()):
+                self._to_queue.append(Arrival(incoming, message))
         elif not self._within_rate(incoming, for_worker):
             self._to_queue.append(Arrival(incoming, message, too_fast=True))
         elif for_worker:
@@ -151,7 +165,8 @@ class Intake:
             elif incoming.command and not command:
                 await self._notify(message, "unknown_command")
             else:
-                await self._notify(message, "withheld" if incoming.withheld else "no_text")
+                withheld = incoming.withheld or incoming.quoted_text is None
+                await self._notify(message, "withheld" if withheld else "no_text")
 
     def _is_backlog(self, incoming: Incoming) -> bool:
         """Whether it has waited with the platform, for which nobody in its chat is to blame."""

@@ -38,6 +38,11 @@ def rates_for(bot: Bot, incoming: Incoming, for_worker: bool, backlog: bool) -> 
     return rates
 
 
+def rates_for_overhearing(bot: Bot, incoming: Incoming) -> dict[str, Rate]:
+    """A bucket of its own, so that chatter uses up nothing that a question to the bot needs."""
+    return {f"{incoming.author} overheard": Rate(bot.settings.user_rate, bot.settings.user_rate)}
+
+
 class RateLimiter:
     """Token buckets."""
 

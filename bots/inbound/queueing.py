@@ -60,7 +60,11 @@ class Queueing:
         """A cry for help passes the limits, up to one of its own."""
         message = arrival.message
         is_cry = speaks_of_self_harm(message.text) and arrival.incoming.command in (None, "chat")
-        if is_cry and self._cries.admit({message.author: _CRIES_FOR_HELP}, message.at):
+        if (
+            is_cry
+            and not message.overheard
+            and self._cries.admit({message.author: _CRIES_FOR_HELP}, message.at)
+        ):
             return arrival._replace(too_fast=False, exempt=True)
         return arrival
 

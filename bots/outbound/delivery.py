@@ -117,7 +117,8 @@ class Delivery:
 
     async def _send_next_part(self, reply: Reply, attempt: Attempt) -> tuple[Outcome | None, float]:
         """The reply's outcome, if it has one now, and how long its group must pause."""
-        parts = self._platform.render(_text_of(reply))
+        render = self._platform.render_as_written if reply.as_written else self._platform.render
+        parts = render(_text_of(reply))
         if not parts:
             return "undeliverable", 0.0
         if attempt.parts_sent >= len(parts):  # by a process that ended before it could settle

@@ -101,6 +101,7 @@ class Bot:
         for name in CHOICES:
             await self.store.put(_PREFERENCES, f"{scope} {name}", None)
         await self.selector.pin(scope, None)
+        await TaughtAnswers(self.store).clear(scope)
         log.debug("Erased %s, which the bot has lost", scope)
 
     async def check_access(self, batch: Sequence[Incoming]) -> list[Access]:

@@ -49,6 +49,7 @@ _WORD_JOINER = "\u2060"  # invisible, and no place to break a line
 _MENTION = r"(?<![A-Za-z0-9])@(?=\w)"
 _FOREIGN_COMMAND = rf"(?<![A-Za-z0-9/])/(?=\w)(?!(?:{'|'.join(COMMANDS)})(?![\w@]))"
 _CLICKABLE = re.compile(f"{_MENTION}|{_FOREIGN_COMMAND}", re.ASCII)
+_BROADCAST = re.compile(r"@(?=(?:everyone|here|all)\b)", re.ASCII | re.IGNORECASE)
 _MOST_BUTTONS, _BUTTONS_IN_A_ROW = 100, 2
 _MENUS: dict[Language, str | None] = {"en": None, "zh": "zh"}
 """Telegram's code for each menu. The one without a code serves all other languages."""
@@ -64,6 +65,11 @@ def escape(text: str) -> str:
     with no @name after them they are addressed to no other bot.
     """
     return _CLICKABLE.sub(rf"\g<0>{_WORD_JOINER}", text)
+
+
+def _escape_broadcasts(text: str) -> str:
+    """They mean nothing to Telegram, but some groups have a bot that pings everyone for them."""
+    return _BROADCAST.sub(f"@{_WORD_JOINER}", text)
 
 
 def quote(reply: Reply) -> ReplyParameters | None:
@@ -254,6 +260,9 @@ class Telegram(Platform):
 
     def render(self, text: str) -> list[str]:
         return split(text, MessageLimit.MAX_TEXT_LENGTH, escape)
+
+    def render_as_written(self, text: str) -> list[str]:
+        return split(text, MessageLimit.MAX_TEXT_LENGTH, _escape_broadcasts)
 
     def limit_key(self, chat: ChatKey) -> str:
         return chat.room

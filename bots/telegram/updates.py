@@ -71,8 +71,7 @@ def from_message(message: Message, me: User, clock: PlatformClock) -> Incoming |
     if correspondence and correspondence.user and correspondence.user.id != author:
         return None  # the channel's own staff are answering
 
-    marked = message.entities or message.caption_entities
-    entities = {e: _cut(text, e.offset, e.offset + e.length) for e in marked}
+    entities = _entities(message)
     mentions = [entity for entity, words in entities.items() if _mentions(entity, words, me)]
     # Whoever forwards a command shows it, and does not mean to run it.
     command = None if message.forward_origin else _leading_command(text, entities, mentions)
@@ -96,8 +95,28 @@ def from_message(message: Message, me: User, clock: PlatformClock) -> Incoming |
         route="" if direct else f"{message.chat.id}/{message.id}",
         album=message.media_group_id,
         quoted_author=f"telegram:{quoted_author}" if quoted_author else None,
+        quoted_text=_question(quoted, me) if quoted and quoted_author else "",
         at=clock.to_local(message.date.timestamp()),
     )
+
+
+def _entities(message: Message) -> dict[MessageEntity, str]:
+    text, marked = (
+        message.text or message.caption or "",
+        message.entities or message.caption_entities,
+    )
+    return {e: _cut(text, e.offset, e.offset + e.length) for e in marked}
+
+
+def _question(message: Message, me: User) -> str:
+    """Its text, without what only addressed it to the bot."""
+    text, entities = message.text or message.caption or "", _entities(message)
+    addressing = [
+        entity
+        for entity, words in entities.items()
+        if _mentions(entity, words, me) or words.lower() in ("/chat", f"/chat{me.name}".lower())
+    ]
+    return _without(text, addressing).strip()
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import get_args
 from prometheus_client import Counter, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from engine.queue.messages import Envelope, Outcome
+from engine.queue.messages import SOURCES, Envelope, Outcome
 from engine.queue.store.base import ACCOUNTS, Store
 from engine.queue.switch import ModelSelector
 
@@ -65,16 +65,17 @@ async def _outcomes(store: Store) -> list[Metric]:
     counts = collections.Counter(await store.counts())
     dropped = CounterMetricFamily("backchat_dropped", "Messages not answered", labels=["reason"])
     for reason in get_args(Outcome):
-        if reason != "answered":
+        if reason not in ("answered", "ignored"):
             dropped.add_metric([reason], counts[reason])
     replies = CounterMetricFamily(
         "backchat_replies", "Replies by what gave them", labels=["source"]
     )
-    for source, count in (await store.sources()).items():
+    for source, count in (dict.fromkeys(SOURCES, 0) | await store.sources()).items():
         replies.add_metric([source], count)
     return [
         CounterMetricFamily("backchat_received", "Messages meant for a bot", counts["received"]),
         CounterMetricFamily("backchat_answered", "Messages answered", counts["answered"]),
+        CounterMetricFamily("backchat_ignored", "Messages only overheard", counts["ignored"]),
         dropped,
         replies,
     ]

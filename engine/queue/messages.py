@@ -11,8 +11,14 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from engine.text.language import Language
 
-Outcome = Literal["answered", "busy", "expired", "erased", "undeliverable"]
-"""Every message ends as exactly one of these, and the store counts each."""
+Outcome = Literal["answered", "busy", "expired", "erased", "undeliverable", "ignored"]
+"""Every message ends as exactly one of these, and the store counts each.
+
+Only an overheard message is `ignored`, and nothing of it is kept or sent.
+"""
+
+SOURCES = ("book", "bank", "model", "unsure", "care")
+"""What can give a reply, as the responder names them."""
 
 Notice = Literal["expired", "failed", "nothing_to_retry", "no_other_answer"]
 """Something that a worker has to tell a user; the bot puts it into words."""
@@ -115,6 +121,10 @@ class Message(Envelope):
     """It has no text, and asks for another answer to its author's last exchange."""
     standalone: bool = False
     """Its text is a `Call`, which brings its own history and adds to none; see calls.py."""
+    overheard: bool = False
+    """It was not said to the bot, which answers only if the operator's book is sure."""
+    quoted: str = ""
+    """Another message that it shows to the bot. That is read with it, and enters no history."""
 
     def for_notice(self, subject: str) -> Self:
         """The message under another id, for a notice that is not its answer."""
@@ -134,6 +144,8 @@ class Reply(Envelope):
     asked_at: float = 0
     buttons: dict[str, str] = {}
     """Labels, and the command that each stands for."""
+    as_written: bool = False
+    """The operator wrote it, so its mentions of people are to work."""
 
 
 class Exchange(Record):

@@ -14,12 +14,17 @@ _LONGEST_BURST = 4  # times the pause, so that someone who keeps typing is still
 _LONGEST_TURN = 30_000  # characters; the care check reads no more than 32,768
 
 
+def _stands_alone(message: Message) -> bool:
+    """Joined to a question, overheard chatter would enter history with it."""
+    return message.retry or message.overheard or message.standalone
+
+
 def burst(job: ChatJob) -> list[Message]:
     """The oldest waiting messages of one person, which get one answer together."""
     first = job.messages[0]
-    if first.retry or len(job.messages) == 1:
+    if _stands_alone(first) or len(job.messages) == 1:
         return [first]
-    own = list(takewhile(lambda m: m.author == first.author and not m.retry, job.messages))
+    own = list(takewhile(lambda m: m.author == first.author and not _stands_alone(m), job.messages))
     lengths = accumulate(len(message.text) + 1 for message in own)
     return own[: max(sum(length <= _LONGEST_TURN for length in lengths), 1)]
 
@@ -27,10 +32,8 @@ def burst(job: ChatJob) -> list[Message]:
 def burst_wait(job: ChatJob, now: float, pause: float) -> float:
     """How long to wait for more, if the last message looks unfinished."""
     first, last = job.messages[0], job.messages[-1]
-    finished = (
-        last.retry or len(last.text) > _FRAGMENT_CHARACTERS or last.text.endswith(_FULL_STOPS)
-    )
-    if finished or last.standalone or burst(job) != job.messages:
+    finished = len(last.text) > _FRAGMENT_CHARACTERS or last.text.endswith(_FULL_STOPS)
+    if finished or _stands_alone(last) or burst(job) != job.messages:
         return 0
     left = min(last.at + pause, first.at + _LONGEST_BURST * pause) - now
     return left if 0 < left <= 2 * pause else 0  # any more, and the bot's clock is ahead of ours
@@ -48,12 +51,13 @@ def recent_history(job: ChatJob, since: float, silence: float) -> list[Exchange]
     return kept[::-1]
 
 
+def last_own(job: ChatJob) -> Exchange | None:
+    return next((e for e in reversed(job.history) if e.author == job.messages[0].author), None)
+
+
 def retried(job: ChatJob) -> Exchange | None:
     """The exchange that the job is to replace."""
-    first = job.messages[0]
-    if not first.retry:
-        return None
-    return next((e for e in reversed(job.history) if e.author == first.author), None)
+    return last_own(job) if job.messages[0].retry else None
 
 
 def question(job: ChatJob) -> list[str]:
@@ -74,13 +78,22 @@ def turns(job: ChatJob, own: bool = False) -> list[str]:
     ]
 
 
-def answered(job: ChatJob, text: str, now: float, source: str = "", missed: bool = False) -> Commit:
+def answered(
+    job: ChatJob,
+    text: str,
+    now: float,
+    source: str = "",
+    missed: bool = False,
+    as_written: bool = False,
+) -> Commit:
     messages, old = burst(job), retried(job)
     if old and old.reply == text:  # the answer book has only one answer
         return _notice_only(job, "no_other_answer", now)
     author, said = messages[0].author, " ".join(question(job))
     exchange = Exchange(author=author, said=said, reply=text, at=now, source=source, missed=missed)
     reply = messages[-1].reply(text, now, len(messages))
+    if as_written:
+        reply = reply.model_copy(update={"as_written": True})
     kept = not messages[0].standalone
     return Commit(job.ticket, len(messages), reply, exchange, replaces=old, kept=kept)
 
@@ -93,11 +106,13 @@ def is_late(job: ChatJob, now: float, deadline_seconds: float) -> bool:
 def unanswered(job: ChatJob, now: float, deadline_seconds: float) -> Commit:
     """Of several late turns in a row, only the last gets a notice."""
     messages = burst(job)
+    if messages[0].overheard:
+        return Commit(job.ticket, 1, messages[0].reply("", now), outcome="ignored")
     if not is_late(job, now, deadline_seconds):
         reply = messages[-1].reply("", now, notice="failed")
         return Commit(job.ticket, len(messages), reply, outcome="undeliverable")
     reply = messages[-1].reply("", now, notice="expired")
-    rest = replace(job, messages=job.messages[len(messages) :])
+    rest = replace(job, messages=[m for m in job.messages[len(messages) :] if not m.overheard])
     if rest.messages and is_late(rest, now, deadline_seconds):
         reply = reply.model_copy(update={"uninvited": True})
     return Commit(job.ticket, len(messages), reply, outcome="expired")

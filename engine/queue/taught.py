@@ -4,9 +4,11 @@ from typing import Literal
 
 from engine.queue.messages import Record
 from engine.queue.store.base import Store
+from engine.text.language import fold
 
 EVERYWHERE = ""
-MOST_ANSWERS, LONGEST_QUESTION, LONGEST_ANSWER = 2000, 500, 4096
+# A question is as long as a book file allows, and an answer fits into one message with a command.
+MOST_ANSWERS, LONGEST_QUESTION, LONGEST_ANSWER = 2000, 300, 4000
 _TAUGHT = "taught"
 Result = Literal["added", "replaced", "empty", "too_long", "full"]
 
@@ -18,9 +20,13 @@ class Taught(Record):
     """The one group in which it holds."""
 
 
+def question_key(question: str) -> str:
+    """Case, width, spacing, and the marks around it do not make another question."""
+    return fold(question).strip(' .?!。•"“”「」')
+
+
 def _key(question: str, room: str) -> str:
-    """Case, spacing and closing punctuation do not make another question."""
-    return f"{room} {' '.join(question.casefold().split()).rstrip(' .?!。？！')}"
+    return f"{room} {question_key(question)}"
 
 
 class TaughtAnswers:
@@ -39,7 +45,7 @@ class TaughtAnswers:
     async def teach(self, question: str, answer: str, room: str = EVERYWHERE) -> Result:
         """Nothing changes unless the result is `added` or `replaced`."""
         question, answer = question.strip(), answer.strip()
-        if not (question and answer):
+        if not (question_key(question) and answer):
             return "empty"
         if len(question) > LONGEST_QUESTION or len(answer) > LONGEST_ANSWER:
             return "too_long"
@@ -55,6 +61,11 @@ class TaughtAnswers:
         key = _key(question, room)
         found = await self._store.get(_TAUGHT, key)
         return found is not None and await self._store.swap(_TAUGHT, key, found, None)
+
+    async def clear(self, room: str) -> None:
+        for taught in await self.read():
+            if taught.room == room:
+                await self.unteach(taught.question, room)
 
     async def move(self, old: str, new: str) -> None:
         """A group has a new id. Safe to repeat."""

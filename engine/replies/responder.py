@@ -54,6 +54,8 @@ class Answer:
     """It was a question that the bot could not answer, which /missed lists."""
     as_written: bool = False
     """The operator wrote it, so its mentions may work."""
+    confirms: bool = False
+    """It follows a yes to "Did you mean", and so answers the person's turn before."""
 
 
 def bare_replies(model: LoadedModel, requests: Sequence[Request]) -> list[str]:

@@ -17,12 +17,13 @@ from engine.queue.calls import call_in
 from engine.queue.messages import ChatJob, ChatKey
 from engine.queue.store.base import WORK, Store
 from engine.queue.switch import ModelRef, ModelSelector
-from engine.replies.responder import Answer, Request, Responder
+from engine.replies.responder import Answer, Responder
 from engine.settings import Settings
-from engine.worker.calls import CallRequest
+from engine.worker.book_sharing import BookSharing
 from engine.worker.model_cache import ModelCache
 from engine.worker.model_thread import ModelThread
 from engine.worker.presence import Presence
+from engine.worker.requests import commit_for, request_for
 
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
 DRAIN_SECONDS = 10.0
@@ -41,6 +42,7 @@ class Worker:
         self._selector = ModelSelector(store)
         self.models = ModelCache(settings, serves=True)
         self.responder = Responder.of(settings)
+        self._book_sharing = BookSharing(store, self.responder, settings.answers)
         self._presence = Presence(store, settings, self.models)
         self._model = ModelThread(self.responder)
         self._deferred: list[tuple[float, ChatJob]] = []
@@ -71,6 +73,8 @@ class Worker:
             raise CheckpointError(
                 f"{error} (`backchat models use NAME` sets the default)"
             ) from None
+        await self._book_sharing.update_taught()
+        await self._book_sharing.publish_questions()
         await self._presence.beat()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -85,6 +89,7 @@ class Worker:
                 self._work(stop),
                 self._presence.keep_beating(lambda: self.state() not in BROKEN),
                 self._presence.answer_probes(),
+                self._book_sharing.keep_up(),
                 self._store.sweep_periodically(),
                 drain_timeout(),
             )
@@ -164,20 +169,8 @@ class Worker:
             await self._answer(model, loaded, batch)
 
     async def _answer(self, model: ModelRef, loaded: LoadedModel, jobs: Sequence[ChatJob]) -> None:
-        options, deadline = self._settings.options, self._settings.deadline_seconds
-        requests = [
-            CallRequest.of(call, options)
-            if (call := call_in(job))
-            else Request(
-                policy.turns(job),
-                options,
-                burst=policy.question(job),
-                avoid=[e.reply for e in job.history],
-                own_turns=policy.turns(job, own=True),
-                late=policy.is_late(job, time.time(), deadline),
-            )
-            for job in jobs
-        ]
+        await self._book_sharing.update_taught()
+        requests = [request_for(job, self._settings) for job in jobs]
         answers = await self._model.answer(loaded, requests)
         results = list(zip(jobs, answers, strict=True))
         if None in answers and not await self._model.works(loaded):
@@ -192,14 +185,8 @@ class Worker:
         now, latency = time.time(), metrics.ANSWER_LATENCY.labels(loaded.name)
         for job, _ in results:
             latency.observe(max(now - job.messages[0].at, 0))
-        await self._store.commit(
-            [
-                policy.answered(job, answer.text, now, answer.source, answer.missed)
-                if answer and answer.text
-                else policy.unanswered(job, now, deadline)
-                for job, answer in results
-            ]
-        )
+        deadline = self._settings.deadline_seconds
+        await self._store.commit([commit_for(*result, now, deadline) for result in results])
 
     def _note_failures(self, results: Sequence[tuple[ChatJob, Answer | None]]) -> None:
         """For a model that passes its trials and yet fails on what people say."""

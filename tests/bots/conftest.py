@@ -26,6 +26,13 @@ async def app(request, monkeypatch):
         yield standin
 
 
+@pytest.fixture(params=["sqlite", "redis"])
+def either_store(request, monkeypatch):
+    """Name it in `usefixtures`, so that it comes before the settings are read."""
+    if request.param == "redis":
+        monkeypatch.setenv("BACKCHAT_REDIS_URL", request.getfixturevalue("redis_server").url)
+
+
 @pytest.fixture
 def start(app, store):
     """Runs the bot with some settings changed, and with a worker that echoes."""

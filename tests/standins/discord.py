@@ -188,6 +188,8 @@ class DiscordStandIn(StandIn):
 
     def _as_shown(self, message, shows_content):
         direct = self._places[message["channel_id"]].direct
+        if quoted := message.get("referenced_message"):
+            message = {**message, "referenced_message": self._as_shown(quoted, shows_content)}
         if direct or shows_content or BOT_USER in (message["author"], *message["mentions"]):
             return message
         return {**message, "content": "", "attachments": [], "embeds": []}
@@ -304,6 +306,7 @@ class DiscordStandIn(StandIn):
         allowed = body.get("allowed_mentions", {"parse": ["everyone"], "replied_user": True})
         if allowed.get("parse"):
             self.pings += re.findall(r"@everyone|@here|<@[!&]?\d+>", content)
+        self.pings += [f"<@{who}>" for who in allowed.get("users", ()) if f"{who}>" in content]
         if quoted and allowed.get("replied_user"):
             self.pings.append(quoted["author"]["id"])
         if not body.get("flags", 0) & _SUPPRESS_EMBEDS:

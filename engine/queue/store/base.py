@@ -107,6 +107,7 @@ class Store(ABC):
         Those in `exempt` are subject only to the limit of the bot's whole queue.
         With `stop_when_full`, the verdicts end before the first message that has no room; it and
         the rest are left untouched, to be offered again.
+        An overheard message is refused once half of a queue is taken, and never ends the verdicts.
         A `receiver` is fenced: if RECEIVERS names another for the account, this raises Superseded.
         """
 
@@ -122,6 +123,7 @@ class Store(ABC):
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:
         """Consume, append to history, write the outbox, and issue a ticket if more are waiting.
 
+        The reply of an `ignored` commit is not written.
         False means that the ticket was used or cancelled, and nothing was written.
         """
 

@@ -46,6 +46,7 @@ class RedisStore(RedisConnection):
                     "payload": self._payload(m),
                     "refused": i in refused,
                     "exempt": i in exempt,
+                    "overheard": m.overheard,
                 }
                 for i, m in enumerate(messages)
             ],

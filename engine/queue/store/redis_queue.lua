@@ -19,6 +19,12 @@ local function is_full(chat, exempt)
   return held.waiting + held.unsent >= limit
 end
 
+local function is_half_full(chat)
+  local held = held_by(account_of(chat))
+  local in_chat = call('LLEN', key('waiting', chat)) + call('LLEN', key('outbox', chat))
+  return 2 * in_chat >= input.chat_limit or 2 * (held.waiting + held.unsent) >= input.bot_limit
+end
+
 local function add_reply(chat, reply)
   call('RPUSH', key('outbox', chat), reply)
   buffer('ZADD NX', key('unsent', account_of(chat)), NOW, chat)
@@ -36,8 +42,8 @@ function operations.accept()
   ensure_group()
   local verdicts = {}
   for i, m in ipairs(input.messages) do
-    local full = not m.refused and is_full(m.chat, m.exempt)
-    if full and input.stop_when_full then break end
+    local full = not m.refused and (m.overheard and is_half_full(m.chat) or is_full(m.chat, m.exempt))
+    if full and input.stop_when_full and not m.overheard then break end
     if not is_new(m.chat, m.id) then
       verdicts[i] = 'duplicate'
     elseif m.refused or full then
@@ -138,7 +144,7 @@ function operations.commit()
         end
         buffer('ZADD NX', key('oldest'), c.at, c.chat)
       end
-      add_reply(c.chat, c.reply)
+      if c.outcome == 'ignored' then index_use(c.chat) else add_reply(c.chat, c.reply) end
       if call('EXISTS', waiting) == 1 then add_ticket(c.chat) else buffer('HDEL', key('ticket-of'), c.chat) end
     elseif pending then
       issue_ticket(c.chat)

@@ -94,7 +94,9 @@ class SqliteStore(SqliteUpkeep):
             full = held[chat] >= limits.chat_queue or held[account] >= limit
             if i in exempt:
                 full = held[account] >= limits.bot_queue
-            if full and stop_when_full and i not in refused:
+            if message.overheard:
+                full = 2 * held[chat] >= limits.chat_queue or 2 * held[account] >= limits.bot_queue
+            elif full and stop_when_full and i not in refused:
                 break
             if not self._is_new(message.chat, message.id):
                 verdicts.append("duplicate")
@@ -172,7 +174,7 @@ class SqliteStore(SqliteUpkeep):
         for source in filter(None, sources):
             self._count(SOURCE + source, sources[source])
         self._append_history(passed)
-        self._add_replies([commit.reply for commit in passed.values()])
+        self._add_replies([c.reply for c in passed.values() if c.outcome != "ignored"])
         self._issue_tickets(passed)
         return list(map(bool, chats))
 

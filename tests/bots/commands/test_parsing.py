@@ -14,7 +14,7 @@ from backchat.settings import AllSettings
 from bots.clock import PlatformClock
 from bots.commands.runner import CommandRunner
 from bots.commands.table import COMMANDS
-from bots.inbound.intake import MAX_CHARACTERS, Intake
+from bots.inbound.intake import Intake
 from bots.platform import parse_command
 from bots.settings import LISTABLE
 from bots.state.bot import Bot, parse_target
@@ -22,6 +22,7 @@ from bots.telegram.updates import from_message
 from engine.queue.messages import ChatKey
 from engine.queue.store import open_store
 from engine.queue.switch import ModelSelector
+from engine.settings import MAX_CHARACTERS
 from tests.bots.test_service import FakePlatform, said
 from tests.standins.telegram_objects import BOT, direct_chat, person
 

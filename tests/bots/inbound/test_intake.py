@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from bots.inbound.intake import should_answer
+from bots.inbound.addressing import should_answer
 from bots.locales import say
 from bots.outbound import waiting
 from bots.platform import Incoming
