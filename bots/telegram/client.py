@@ -53,6 +53,7 @@ class _Connections(BaseRequest):
             for _ in range(_CONNECTIONS)
         ]
         self._idle, self._free = self._clients.copy(), asyncio.Semaphore(_CONNECTIONS)
+        self._interrupted: set[HTTPXRequest] = set()
 
     @property
     def read_timeout(self) -> float | None:
@@ -69,7 +70,14 @@ class _Connections(BaseRequest):
         async with self._free:
             client = self._idle.pop()  # the last one used, whose connection is still open
             try:
+                if client in self._interrupted:
+                    await client.shutdown()
+                    await client.initialize()
+                    self._interrupted.remove(client)
                 status, payload = await client.do_request(*args, **kwargs)
+            except asyncio.CancelledError:  # httpcore may then keep its connection taken for good
+                self._interrupted.add(client)
+                raise
             finally:
                 self._idle.append(client)
         # The library goes by the status alone, and a relay may give 200 to every answer.

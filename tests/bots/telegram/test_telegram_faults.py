@@ -4,14 +4,19 @@ import asyncio
 import itertools
 import logging
 import traceback
+from contextlib import suppress
 
 import pytest
 from aiohttp import web
+from telegram.error import NetworkError
 
+from bots.clock import PlatformClock
 from bots.locales import say
 from bots.platform import SendElsewhere, SendLater, Undeliverable
 from bots.telegram.adapter import Telegram
+from bots.telegram.client import open_bot
 from engine.errors import BackchatError
+from engine.lifecycle import end_tasks
 from engine.queue.messages import ChatKey, Reply
 from tests.standins.telegram import TOKEN, TelegramStandIn
 from tests.standins.telegram_bot import listening, running, settings_for
@@ -305,3 +310,16 @@ async def test_pacing_keeps_under_the_limits(store):
         platform = Telegram(settings_for(standin))
     assert len(standin.server.calls["sendMessage"]) == 2
     assert 60 / platform.gap(chat_key(group_chat(50)["id"])) == 20
+
+
+async def test_a_call_that_is_cancelled_at_any_step_leaves_its_connection_usable(standin):
+    async with open_bot(settings_for(standin), 5, PlatformClock()) as bot:
+        for steps in range(60):
+            standin.server.fail("getMe", DROP)  # so that the next call has to connect
+            with suppress(NetworkError):
+                await bot.get_me()
+            call = asyncio.create_task(bot.get_me())
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            await end_tasks([call])
+            assert await bot.get_me()
