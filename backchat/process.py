@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from bots.platform import Platform
@@ -14,6 +14,7 @@ from engine.monitoring.monitor import Monitor
 from engine.queue.store import open_store
 from engine.queue.store.base import Store
 from engine.queue.switch import ModelSelector
+from engine.queue.taught import Taught, TaughtAnswers
 
 log = logging.getLogger("backchat")
 
@@ -29,13 +30,19 @@ def run_process(
     with_worker: bool = True,
     metrics_port: int | None = None,
     terminal_model: str | None = None,
+    taught: Sequence[Taught] = (),
 ) -> None:
-    """Runs until a signal. With a `terminal_model`, the store is temporary and starts on that."""
+    """Runs until a signal.
+
+    With a `terminal_model`, the store is temporary, and starts with that and with `taught`.
+    """
     terminal = terminal_model is not None
 
     async def run_parts() -> None:
         async with open_store(settings, temporary=terminal) as store, AsyncExitStack() as stack:
             stop, parts = stop_signal(), []
+            for each in taught:
+                await TaughtAnswers(store).add(each)
             monitor = Monitor(store, settings, stop)
             monitor.parts = {name: platform.health.state for name, platform in platforms.items()}
             if with_worker:

@@ -59,8 +59,9 @@ async def _piped_lines() -> AsyncIterator[str]:
 class Console(Platform):
     is_temporary = True
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "") -> None:
         super().__init__()
+        self._prompt = f"{name or 'bot'}> "
         self._interactive = sys.stdin.isatty() and sys.stdout.isatty()
         self._replies: asyncio.Queue[str] = asyncio.Queue()
         self._numbers = itertools.count()
@@ -81,7 +82,7 @@ class Console(Platform):
     def render(self, text: str) -> list[str]:
         text = _CONTROL.sub(" ", text)
         if self._interactive:
-            return ["bot> " + text.replace("\n", "\n     ")]
+            return [self._prompt + text.replace("\n", "\n" + " " * len(self._prompt))]
         return [re.sub("\n+", " ", text)]
 
     async def send(self, reply: Reply, text: str, part: int) -> None:

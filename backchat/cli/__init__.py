@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from backchat.cli.answers import answers
 from backchat.cli.evaluate import eval_
 from backchat.cli.models import models
 from backchat.cli.options import advice_for
@@ -38,6 +39,7 @@ app.command("eval")(eval_)
 app.command()(reply)
 app.add_typer(writers, name="writer")
 app.add_typer(models, name="models")
+app.add_typer(answers, name="answers")
 log = logging.getLogger("backchat")
 
 

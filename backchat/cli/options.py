@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bots.settings import BotSettings
     from engine.model.config import DecodeOptions, Method
     from engine.queue.switch import ModelSelector, ProbeResult
+    from engine.queue.taught import Taught
     from engine.settings import Settings
 
 T = TypeVar("T")
@@ -89,6 +90,19 @@ def with_selector(settings: "Settings", call: Callable[["ModelSelector"], Awaita
 
 def default_model(settings: "Settings") -> str:
     return with_selector(settings, lambda selector: selector.default()).name
+
+
+def taught_answers(settings: "Settings") -> list["Taught"]:
+    import asyncio
+
+    from engine.queue.store import open_store
+    from engine.queue.taught import TaughtAnswers
+
+    async def read() -> list["Taught"]:
+        async with open_store(settings) as store:
+            return await TaughtAnswers(store).read()
+
+    return asyncio.run(read())
 
 
 def advice_for(error: BackchatError | ModuleNotFoundError) -> str:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from backchat.cli.options import Decode, Device, Model, default_model, options_with, start
+from backchat.cli.options import (
+    Decode,
+    Device,
+    Model,
+    default_model,
+    options_with,
+    start,
+    taught_answers,
+)
 
 if TYPE_CHECKING:
     from engine.replies.book.answer_book import AnswerBook
@@ -42,6 +50,7 @@ def reply(
     from engine.replies.responder import Answer, Request, Responder, bare_replies
     from engine.text.blocklist import Blocklist
     from engine.text.files import standard_input
+    from engine.worker.book_sharing import entries_by_room
     from engine.worker.model_cache import ModelCache
     from training.data.dialogues import parse_dialogues
 
@@ -54,6 +63,9 @@ def reply(
     guarded = (
         None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
     )
+
+    if guarded and model is None:  # it then answers as the bot does in a direct chat
+        guarded.set_taught(entries_by_room(taught_answers(settings)))
 
     def respond(requests: Sequence[Request]) -> list[Answer]:
         if guarded is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from backchat.cli.options import Model, default_model, start
+from backchat.cli.options import Model, default_model, start, taught_answers
 from bots.registry import PlatformSpec, platforms
 from engine.errors import BackchatError
 
@@ -28,10 +28,13 @@ def chat(model: Model = None) -> None:
     """Talk in the terminal. Nothing that is said is kept."""
     from backchat.process import run_process
     from bots.console import Console, terminal_settings
+    from engine.queue.taught import EVERYWHERE, holding_in
 
     settings = start(quiet=True)
     name = default_model(settings) if model is None else model
-    run_process(terminal_settings(settings), {"console": Console()}, terminal_model=name)
+    taught = holding_in(taught_answers(settings), EVERYWHERE) if model is None else []
+    console = {"console": Console(settings.name)}
+    run_process(terminal_settings(settings), console, terminal_model=name, taught=taught)
 
 
 def _run_over_redis(spec: PlatformSpec | None) -> None:

@@ -13,7 +13,7 @@ from engine.queue import taught
 from engine.queue.faq import BookQuestions
 from engine.queue.messages import Exchange
 from engine.queue.store.base import ACCOUNTS
-from engine.queue.taught import EVERYWHERE, TaughtAnswers, question_key
+from engine.queue.taught import EVERYWHERE, TaughtAnswers, holding_in, question_key
 from engine.replies.self_harm import speaks_of_self_harm
 from engine.text.language import fold
 
@@ -84,10 +84,9 @@ async def unteach(call: CommandCall) -> Response:
 
 async def _known_questions(call: CommandCall) -> dict[str, str]:
     """Those that have an answer in this chat, by their keys: the book's, then the taught ones."""
-    rooms = (EVERYWHERE, call.message.chat.room)
     questions = await BookQuestions(call.bot.store).read()
-    for each in await TaughtAnswers(call.bot.store).read():
-        if each.room in rooms and not speaks_of_self_harm(each.question):
+    for each in holding_in(await TaughtAnswers(call.bot.store).read(), call.message.chat.room):
+        if not speaks_of_self_harm(each.question):
             questions.append(each.question)
     return {question_key(question): question for question in questions}
 

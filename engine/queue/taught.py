@@ -1,5 +1,6 @@
 """The answers that admins have taught from the chat, kept in the store. Free of torch."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from engine.queue.messages import Record
@@ -7,7 +8,7 @@ from engine.queue.store.base import Store
 from engine.text.language import fold
 
 EVERYWHERE = ""
-# A question is as long as a book file allows, and an answer fits into one message with a command.
+# A question is as long as a book file allows, so that it can be exported.
 MOST_ANSWERS, LONGEST_QUESTION, LONGEST_ANSWER = 2000, 300, 4000
 _TAUGHT = "taught"
 Result = Literal["added", "replaced", "empty", "too_long", "full"]
@@ -27,6 +28,12 @@ def question_key(question: str) -> str:
 
 def _key(question: str, room: str) -> str:
     return f"{room} {question_key(question)}"
+
+
+def holding_in(taught: Iterable[Taught], room: str) -> list[Taught]:
+    """A room's own answer replaces the one for everywhere."""
+    found = sorted((t for t in taught if t.room in (EVERYWHERE, room)), key=lambda t: t.room)
+    return list({question_key(each.question): each for each in found}.values())
 
 
 class TaughtAnswers:
@@ -52,9 +59,12 @@ class TaughtAnswers:
         key, stored = _key(question, room), await self._store.read(_TAUGHT)
         if key not in stored and len(stored) >= MOST_ANSWERS:
             return "full"
-        taught = Taught(question=question, answer=answer, room=room)
-        await self._store.put(_TAUGHT, key, taught.model_dump_json())
+        await self.add(Taught(question=question, answer=answer, room=room))
         return "replaced" if key in stored else "added"
+
+    async def add(self, taught: Taught) -> None:
+        """Without the checks, for a copy of another store's."""
+        await self._store.put(_TAUGHT, _key(taught.question, taught.room), taught.model_dump_json())
 
     async def unteach(self, question: str, room: str = EVERYWHERE) -> bool:
         """Whether it had been taught, for just this room or for everywhere."""

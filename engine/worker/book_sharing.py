@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import BackchatError
 from engine.queue.faq import BookQuestions
 from engine.queue.store.base import Store
-from engine.queue.taught import TaughtAnswers
+from engine.queue.taught import Taught, TaughtAnswers
 from engine.replies.book.entry import Entry
 from engine.replies.book.reader import read_book
 from engine.replies.responder import Responder
@@ -19,12 +20,16 @@ _POLL_SECONDS = 1.0
 _BARE_WORDS = 3  # "Yes, of course" may answer many different questions
 
 
-async def taught_by_room(store: Store) -> dict[str, list[Entry]]:
+def entries_by_room(taught: Iterable[Taught]) -> dict[str, list[Entry]]:
     """As `Responder.set_taught` takes them."""
     by_room = defaultdict(list)
-    for taught in await TaughtAnswers(store).read():
-        by_room[taught.room].append(Entry(taught.question, taught.answer))
+    for each in taught:
+        by_room[each.room].append(Entry(each.question, each.answer))
     return dict(by_room)
+
+
+async def taught_by_room(store: Store) -> dict[str, list[Entry]]:
+    return entries_by_room(await TaughtAnswers(store).read())
 
 
 def _listed_questions(path: Path | None) -> list[str]:
