@@ -68,10 +68,10 @@ def should_answer(incoming: Incoming, trigger: Trigger, chance: float) -> bool:
     return random.Random(f"{incoming.chat} {incoming.id}").random() < chance
 
 
-def shown_text(incoming: Incoming) -> str:
-    """The text of a person's message, if this one calls the bot in a reply to it."""
+def shown_text(incoming: Incoming) -> str | None:
+    """`quoted_text`, if the message calls the bot to it."""
     calls = incoming.command == "chat" or (incoming.addressed and not incoming.command)
-    return (incoming.quoted_text or "").strip() if calls and not incoming.direct else ""
+    return incoming.quoted_text if calls and not incoming.direct else ""
 
 
 def only_points(text: str, name: str) -> bool:

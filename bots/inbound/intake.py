@@ -36,9 +36,9 @@ def to_message(
     incoming: Incoming, chosen: Preferences, language: Language, now: float, name: str = ""
 ) -> Message:
     author, text, quoted = incoming.author, incoming.text, shown_text(incoming)
-    if quoted and incoming.quoted_author and only_points(text, name):
+    if quoted != "" and incoming.quoted_author and only_points(text, name):
         # The words stay their writer's, so that it is their /forget that erases them.
-        author, text, quoted = incoming.quoted_author, quoted, ""
+        author, text, quoted = incoming.quoted_author, quoted or "", ""
         language = language_of(text) or language
     apart = chosen.memory == "member" and not incoming.direct
     retry = incoming.command == "retry"
@@ -53,7 +53,7 @@ def to_message(
         uninvited=chosen.trigger != "all" and not is_invited(incoming),
         retry=retry,
         overheard=_is_overheard(incoming, chosen),
-        quoted=storable(quoted),
+        quoted=storable(quoted or ""),
     )
 
 

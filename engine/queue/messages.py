@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple, Self
@@ -180,6 +180,8 @@ class ChatJob:
     attempt: int
     messages: list[Message]
     history: list[Exchange]
+    before_silence: Sequence[Exchange] = ()
+    """What a worker has taken out of `history`, since the conversation has begun afresh."""
 
     @property
     def chat(self) -> ChatKey:

@@ -39,8 +39,8 @@ def burst_wait(job: ChatJob, now: float, pause: float) -> float:
     return left if 0 < left <= 2 * pause else 0  # any more, and the bot's clock is ahead of ours
 
 
-def recent_history(job: ChatJob, since: float, silence: float) -> list[Exchange]:
-    """The history after `since` and after the last long silence."""
+def with_recent_history(job: ChatJob, since: float, silence: float) -> ChatJob:
+    """Only the history after `since` and after the last long silence."""
     kept: list[Exchange] = []
     following = job.messages[0].at
     for exchange in reversed(job.history):
@@ -48,7 +48,8 @@ def recent_history(job: ChatJob, since: float, silence: float) -> list[Exchange]
             break
         kept.append(exchange)
         following = exchange.at
-    return kept[::-1]
+    earlier = [e for e in job.history[: len(job.history) - len(kept)] if e.at > since]
+    return replace(job, history=kept[::-1], before_silence=earlier)
 
 
 def last_own(job: ChatJob) -> Exchange | None:

@@ -33,6 +33,8 @@ class Request:
     """Replies not to repeat, besides those among the turns."""
     own_turns: Sequence[str] = ()
     """Where several people share the turns: this person's, with the replies to them."""
+    said_before: Sequence[str] = ()
+    """What this person said before a long silence, oldest first. Only their name is read in it."""
     late: bool = False
     """Its answer is empty, unless the person seems to be in danger or in distress."""
     overheard: bool = False

@@ -6,7 +6,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from engine.backends.loaded import LoadedModel
 from engine.errors import BackchatError, CheckpointError
@@ -142,7 +141,7 @@ class Worker:
             if pause := policy.burst_wait(job, now, burst_seconds):
                 self._deferred.append((now + pause, job))
             else:
-                jobs.append(replace(job, history=policy.recent_history(job, since, silence)))
+                jobs.append(policy.with_recent_history(job, since, silence))
         await self._answer_by_model([job for job in jobs if not _is_suspect(job)])
         for job in filter(_is_suspect, jobs):
             await self._answer_by_model([job])

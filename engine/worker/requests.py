@@ -30,6 +30,7 @@ def request_for(job: ChatJob, settings: Settings) -> Request:
         late=policy.is_late(job, time.time(), settings.deadline_seconds),
         overheard=job.messages[0].overheard,
         room=job.chat.room,
+        said_before=[e.said for e in job.before_silence if e.author == job.messages[0].author],
     )
 
 

@@ -132,3 +132,14 @@ async def test_a_confirmed_guess_leaves_missed(app, start_with_model, store):
         await app.ask(1, "yes", GROUP)
         assert await app.run(ADMIN, "missed") == say("en", "missed_none")
     assert await history(app, store) == [(app.author(1), "pets?")]
+
+
+async def test_a_persons_words_from_before_a_silence_still_reach_the_responder(
+    app, start_with_model
+):
+    seen = []
+    async with start_with_model(seen.extend, silence_hours=1e-9):
+        await app.ask(1, "I'm Priya", GROUP)
+        await app.ask(2, "I'm Tom", GROUP)
+        await app.ask(1, "Who am I?", GROUP)
+    assert (seen[-1].turns, seen[-1].said_before) == (["Who am I?"], ["I'm Priya"])

@@ -11,6 +11,7 @@ from engine.queue.faq import BookQuestions
 from engine.queue.messages import Commit, Exchange
 from engine.queue.store.base import WORK
 from engine.queue.taught import TaughtAnswers
+from tests.standins.discord import DiscordStandIn
 from tests.support.running import ADMIN, eventually
 
 GROUP, OTHER = 50, 51
@@ -154,3 +155,16 @@ async def test_missed_counts_what_is_in_history_and_still_unanswered(app, start,
         assert await missed() == [f"1× {DOGS}"]
         store.limits = replace(store.limits, history_seconds=0)
         assert await app.run(ADMIN, "missed") == say("en", "missed_none")
+
+
+@pytest.mark.parametrize("app", [DiscordStandIn], indirect=True)
+async def test_discord_completes_a_taught_question_and_says_when_it_hides_one(app, start):
+    async with start():
+        asked = await app.say(1, DOGS, group=GROUP)
+        for text, phrase in [("/teach Yes", "teach_withheld"), ("any idea?", "withheld")]:
+            said = app.say(ADMIN, text, group=GROUP, reply_to=asked, mention=True)
+            assert (await app.answer_to(GROUP, said)).text == say("en", phrase)
+        for question in (DOGS, WIFI, "dogs " * 30):
+            await app.run(ADMIN, "teach", f"{question} => Yes", GROUP)
+        assert await app.suggestions(ADMIN, "unteach", "dog", GROUP) == [DOGS]
+        assert await app.suggestions(ADMIN, "unteach", "dog", OTHER) == []
