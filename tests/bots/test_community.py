@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bots.locales import say
+from engine.monitoring.metrics import store_metrics
 from engine.queue.faq import BookQuestions
 from engine.queue.messages import ChatKey, Message
 from engine.queue.switch import WORKERS, Heartbeat
@@ -44,6 +45,9 @@ async def test_with_questions_it_speaks_only_when_addressed_or_sure(app, start_w
     assert len(app.sent[GROUP]) == 3
     counts = await store.counts()
     assert (counts["received"], counts["answered"], counts["ignored"]) == (5, 2, 3)
+    samples = [sample for family in await store_metrics(store) for sample in family.samples]
+    replies = {s.labels["source"]: s.value for s in samples if s.name == "backchat_replies_total"}
+    assert replies == {"book": 1, "model": 1, "bank": 0, "unsure": 0, "care": 0}
     assert [said for _, said in await history(app, store)] == [DOGS, "Say red"]
 
 
