@@ -100,3 +100,19 @@ def starter():
     from engine.backends.loaded import loaded_starter
 
     return loaded_starter()
+
+
+@pytest.fixture(scope="session")
+def trained_voice(tmp_path_factory):
+    """A models folder with `pal`, which is made from the starter."""
+    from tests.support import voices
+
+    folder = tmp_path_factory.mktemp("voice")
+    voices.train(folder, "pal")
+    return folder / "models"
+
+
+@pytest.fixture
+def with_voice(home, trained_voice):
+    """The test's own copy of `pal`, in its BACKCHAT_HOME."""
+    return Catalog(shutil.copytree(trained_voice, home / "models", dirs_exist_ok=True))

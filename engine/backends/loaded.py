@@ -12,6 +12,7 @@ from engine.backends.hardware import CPU, Device
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.checkpoints.graph_file import graphs_for
+from engine.checkpoints.manifest import ENCODER
 from engine.errors import CheckpointError, how_to_install
 from engine.model.config import Precision
 
@@ -65,10 +66,13 @@ class LoadedModel:
     checkpoint: Checkpoint
     backend: Backend
     precision: Precision = "auto"
+    encoder: "LoadedModel | None" = None
+    """For a voice, the model whose sentence encoder searches its bank."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, precision: Precision = "auto") -> Self:
-        return cls(checkpoint, backend_for(checkpoint, precision), precision)
+        encoder = _encoder_of(checkpoint, precision) if checkpoint.voice else None
+        return cls(checkpoint, backend_for(checkpoint, precision), precision, encoder)
 
     @property
     def name(self) -> str:
@@ -77,6 +81,14 @@ class LoadedModel:
     @property
     def device(self) -> Device:
         return self.checkpoint.device
+
+
+def _encoder_of(voice: Checkpoint, precision: Precision) -> LoadedModel:
+    """The shipped starter, while it is the one that made the bank; else the voice's own copy."""
+    if voice.catalog.manifest(STARTER).weights_sha256 == voice.manifest.encoder_sha256:
+        return loaded_starter(voice.device, precision)
+    with voice.catalog.inside(voice.name) as own:
+        return LoadedModel.of(load(own, ENCODER, voice.device), precision)
 
 
 def loaded_starter(device: Device = CPU, precision: Precision = "auto") -> LoadedModel:

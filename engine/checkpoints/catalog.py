@@ -5,12 +5,21 @@ import json
 import re
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from engine.checkpoints.manifest import BANK, FORMAT, MANIFEST, TOKENIZER, WEIGHTS, Manifest
+from engine.checkpoints.manifest import (
+    BANK,
+    ENCODER,
+    FORMAT,
+    MANIFEST,
+    TOKENIZER,
+    WEIGHTS,
+    Manifest,
+)
 from engine.errors import CheckpointError, first_problem
 
 STARTER = "starter"
@@ -127,7 +136,19 @@ class Catalog:
         for file, sha256 in checksums.items():
             if sha256:
                 self.read_verified(name, file, MAX_BYTES, sha256)
+        if manifest.encoder_sha256:
+            with self.inside(name) as own:
+                if own.verified(ENCODER).weights_sha256 != manifest.encoder_sha256:
+                    raise damaged(ENCODER, "it is another checkpoint's")
         return manifest
+
+    @contextmanager
+    def inside(self, name: str) -> Iterator["Catalog"]:
+        """For reading a voice's encoder, whose faults are then told as the voice's."""
+        try:
+            yield Catalog(self.existing(name))
+        except CheckpointError:
+            raise damaged(name, f"its {ENCODER} folder is missing or changed") from None
 
     def remove(self, name: str) -> None:
         if name == STARTER:

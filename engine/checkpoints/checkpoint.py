@@ -11,6 +11,7 @@ import safetensors.numpy
 from engine.checkpoints.bank import Bank
 from engine.checkpoints.catalog import MAX_BYTES, Catalog, damaged
 from engine.checkpoints.manifest import BANK, TOKENIZER, WEIGHTS, Manifest
+from engine.checkpoints.voice import VoiceBank
 from engine.checkpoints.weights import SCALE, Weights, in_float32, names_of
 from engine.text.config import TextConfig
 from engine.text.subword import SubwordTokenizer
@@ -35,6 +36,7 @@ class Checkpoint:
     tokenizer: Tokenizer
     bank: Bank | None = None
     device: str = "cpu"
+    voice: VoiceBank | None = None
 
     def read_weights(self) -> Weights:
         """Read anew each time, since a back end keeps them in a form of its own."""
@@ -104,10 +106,12 @@ def load(catalog: Catalog, name: str, device: object = "cpu") -> Checkpoint:
     manifest = catalog.manifest(name)
     pieces = catalog.read_verified(name, TOKENIZER, _TOKENIZER_BYTES, manifest.tokenizer_sha256)
     try:
-        bank = None
-        if sha256 := manifest.bank_sha256:
+        bank = voice = None
+        if (sha256 := manifest.bank_sha256) and manifest.encoder_sha256:
+            voice = VoiceBank.parse(catalog.read_verified(name, BANK, MAX_BYTES, sha256))
+        elif sha256:
             bank = Bank.parse(catalog.read_verified(name, BANK, MAX_BYTES, sha256))
         tokenizer = parse_tokenizer(pieces, manifest.text)
     except _PARSING_ERRORS:
         raise damaged(name, MISFIT) from None
-    return Checkpoint(name, manifest, catalog, tokenizer, bank, str(device))
+    return Checkpoint(name, manifest, catalog, tokenizer, bank, str(device), voice)

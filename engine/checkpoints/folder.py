@@ -19,5 +19,6 @@ def write_atomically(folder: Path, files: dict[str, bytes]) -> None:
         draft = Path(scratch, folder.name)
         draft.mkdir()
         for name, content in files.items():
+            (draft / name).parent.mkdir(exist_ok=True)
             write_durably(draft / name, content)
         draft.rename(folder)

@@ -8,10 +8,12 @@ from engine.model.config import Method, ModelConfig
 from engine.text.config import TextConfig
 from engine.text.language import Language
 
-FORMAT = 2
-"""Version 2 adds the sentence encoder and the bank; version 1 is read as it is."""
+FORMAT = 3
+"""Version 2 adds the sentence encoder and the bank, and 3 the voice. Each is read as it is."""
 MANIFEST, WEIGHTS, TOKENIZER = "manifest.json", "weights.safetensors", "tokenizer.model"
 BANK = "bank.safetensors"
+ENCODER = "encoder"
+"""In a voice's folder: a copy of the starter that made its bank, less the starter's own bank."""
 GRAPHS = "graphs.zip"
 """For ONNX Runtime. It can be made again from the rest, so it may be absent."""
 
@@ -43,3 +45,8 @@ class Manifest(Provenance):
     weights_sha256: str
     tokenizer_sha256: str
     bank_sha256: str | None = None
+    encoder_sha256: str | None = None
+    """Of the weights in the `encoder` folder. Only a voice has one, and its bank is a voice's."""
+
+    def serialize(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from engine.checkpoints.bank import Bank
-from engine.checkpoints.catalog import Catalog
+from engine.checkpoints.catalog import MAX_BYTES, STARTER, Catalog
 from engine.checkpoints.folder import write_atomically
 from engine.checkpoints.graph_file import exported
 from engine.checkpoints.manifest import (
     BANK,
+    ENCODER,
     FORMAT,
     GRAPHS,
     MANIFEST,
@@ -22,6 +23,7 @@ from engine.checkpoints.manifest import (
     Manifest,
     Provenance,
 )
+from engine.checkpoints.voice import VoiceBank
 from engine.checkpoints.weights import quantize
 from engine.errors import CheckpointError
 from engine.model.seq2seq import Seq2Seq
@@ -33,6 +35,16 @@ def storable(model: torch.nn.Module) -> dict[str, Tensor]:
     return {key: value.cpu().clone() for key, value in model.state_dict().items()}
 
 
+def _encoder_files(catalog: Catalog, voice: VoiceBank) -> dict[str, bytes]:
+    """With these a voice answers as before when a later release ships another starter."""
+    manifest = catalog.manifest(STARTER).model_copy(update={"bank_sha256": None})
+    if manifest.weights_sha256 != voice.encoder_sha256:
+        raise CheckpointError("The starter has changed since this run began; start the run again")
+    files = {file: catalog.read(STARTER, file, MAX_BYTES) for file in (WEIGHTS, TOKENIZER, GRAPHS)}
+    files[MANIFEST] = manifest.serialize()
+    return {f"{ENCODER}/{file}": content for file, content in files.items()}
+
+
 def publish(
     catalog: Catalog,
     name: str,
@@ -40,7 +52,7 @@ def publish(
     tokenizer: Tokenizer,
     provenance: Provenance,
     int8: bool = False,
-    bank: Bank | None = None,
+    bank: Bank | VoiceBank | None = None,
 ) -> Manifest:
     """Write a checkpoint so that it appears whole or not at all."""
     catalog.check_can_publish(name)
@@ -64,8 +76,11 @@ def publish(
         weights_sha256=hashes[WEIGHTS],
         tokenizer_sha256=hashes[TOKENIZER],
         bank_sha256=hashes.get(BANK),
+        encoder_sha256=bank.encoder_sha256 if isinstance(bank, VoiceBank) else None,
     )
-    files[MANIFEST] = manifest.model_dump_json(indent=2).encode() + b"\n"
+    files[MANIFEST] = manifest.serialize()
+    if isinstance(bank, VoiceBank):
+        files |= _encoder_files(catalog, bank)
     try:
         write_atomically(catalog.folder(name), files)
     except OSError as error:

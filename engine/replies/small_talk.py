@@ -13,6 +13,7 @@ from engine.replies.choosing import Chooser, Graded, Source
 from engine.replies.decoding.decoder import Task, decode, method_for
 from engine.replies.guards import Guard
 from engine.replies.unsure import neutral_lines
+from engine.replies.voice import voice_shortlists
 from engine.text.blocklist import Blocklist
 from engine.text.language import Language, language_of, last_language
 
@@ -50,19 +51,29 @@ def _best_or_neutral(best: Graded, task: Task) -> Reply:
     return Reply(neutral, "unsure") if neutral else Reply(best.text, best.source)
 
 
+def shortlists(model: LoadedModel, tasks: Sequence[Task]) -> list[list[Graded]]:
+    """Each task's accepted candidates, the best first. A model with no bank has none."""
+    if tasks and model.checkpoint.voice:
+        return voice_shortlists(model, tasks)
+    if tasks and (bank := model.checkpoint.bank):
+        return Chooser(model, bank).shortlists(tasks)
+    return [[] for _ in tasks]
+
+
 def small_talk(model: LoadedModel, tasks: Sequence[Task]) -> list[Reply | None]:
     """None where the guards accept nothing."""
-    checkpoint, replies = model.checkpoint, {}
+    checkpoint = model.checkpoint
+    replies: dict[int, Reply | None] = {}
     ranked = {
         i: task
         for i, task in enumerate(tasks)
         if task.turns and method_for(task.options, checkpoint) == "rank"
     }
-    if checkpoint.bank and ranked:
-        shortlists = Chooser(model, checkpoint.bank).shortlists(list(ranked.values()))
-        for i, graded in zip(ranked, shortlists, strict=True):
-            if graded:
-                replies[i] = _best_or_neutral(graded[0], tasks[i])
+    for i, graded in zip(ranked, shortlists(model, list(ranked.values())), strict=True):
+        if checkpoint.voice:  # which has neutral lines of its own, and must not splice
+            replies[i] = Reply(graded[0].text, graded[0].source) if graded else None
+        elif graded:
+            replies[i] = _best_or_neutral(graded[0], tasks[i])
     for again in (False, True):
         left = {
             i: replace(task, options=_SECOND_TRY) if again else task

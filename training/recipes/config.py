@@ -52,6 +52,8 @@ class TrainConfig(RecipeSection):
 class PublishConfig(RecipeSection):
     int8: bool = False
     decode: Method | None = None
+    bank: bool | None = None
+    """None gives one to a model that is made from the starter or from a large corpus."""
 
 
 class Recipe(RecipeSection):

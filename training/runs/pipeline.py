@@ -13,6 +13,7 @@ from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import parse_tokenizer
 from engine.checkpoints.manifest import Manifest
 from engine.checkpoints.publishing import publish
+from engine.checkpoints.voice import VoiceBank
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.settings import Settings
@@ -110,7 +111,7 @@ def _resume_or_plan(
         say(note)
     planner = Planner(Catalog(settings.models), Blocklist.load(settings.blocklist), say)
     recipe, provenance, model, tokenizer = planner.plan(
-        run, corpus, spec.recipe, spec.parent, group.device.type == "cuda"
+        run, corpus, spec.recipe, spec.parent, group.device.type == "cuda", spec.deadline
     )
     run.write(saved := {"model": model.state_dict()})
     budget = spec.deadline - time.monotonic()
@@ -175,7 +176,9 @@ def _fit_and_publish(
     }
     scores = {**best.scores, "unigram_perplexity": unigram}
     provenance = plan.provenance.model_copy(update={"training": training, "scores": scores})
-    manifest = publish(catalog, run.name, model.eval(), tokenizer, provenance, recipe.publish.int8)
+    bank = VoiceBank.parse(run.bank.read_bytes()) if run.bank.exists() else None
+    parts = model.eval(), tokenizer, provenance, recipe.publish.int8, bank
+    manifest = publish(catalog, run.name, *parts)
     run.clear()
     say(write_report(run, progress, model, tokenizer, valid.pairs))
     return manifest

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,9 +12,12 @@ from pathlib import Path
 
 import torch
 
+from engine.backends.loaded import loaded_starter
 from engine.checkpoints.catalog import SCRATCH, STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
+from engine.checkpoints.folder import write_durably
 from engine.checkpoints.manifest import Provenance
+from engine.checkpoints.voice import Origin
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
@@ -31,9 +35,13 @@ from training.recipes import SMALL_CORPUS, Sections, automatic, combine
 from training.recipes.config import Recipe
 from training.runs.run import Run
 from training.scoring.likelihood import unigram_log_p
+from training.voice.bank import build_voice
 
 _SAMPLE_TURNS = 300_000  # more does not change the pieces, and only takes longer
 _KNOWN_LANGUAGE_SHARE = 0.02
+_FEWEST_PAIRS = 15
+_BANK_SHARE = 0.3  # of a run that has a time limit, at most
+_BASE = Path(__file__).parent.parent / "voice" / "base"
 _INHERITED = {"tokenizer", "encoder_pieces", "normalize", "vocabulary", "min_count", "max_count"}
 
 
@@ -67,6 +75,11 @@ class CorpusSample:
         counts = Counter(language_of(tokenizer.decode(tokenizer.encode(turn))) for turn in turns)
         return {key for key, n in counts.items() if key and n >= _KNOWN_LANGUAGE_SHARE * len(turns)}
 
+    def in_other_script(self) -> bool:
+        """Whether the starter's encoder cannot read most of it."""
+        turns = self._subsample()
+        return 2 * sum(map(in_other_script, turns)) > len(turns)
+
     def unknown_share(self, tokenizer: Tokenizer) -> float:
         """Of the tokens, those that stand for a word outside the vocabulary."""
         tokens = [token for turn in self._subsample() for token in tokenizer.encode(turn)]
@@ -81,7 +94,7 @@ def _choose_parent(
     own_model = sections.get("model") or _INHERITED & sections.get("text", {}).keys()
     if own_model or sample.pairs >= SMALL_CORPUS:
         return None
-    if 2 * sum(map(in_other_script, sample.turns)) > len(sample.turns):
+    if sample.in_other_script():
         say("The starter cannot read this corpus's script, so training starts from scratch.")
         return None
     say(
@@ -89,6 +102,20 @@ def _choose_parent(
         "(--from none trains from scratch)."
     )
     return STARTER
+
+
+def _load_parent(catalog: Catalog, name: str) -> Checkpoint:
+    """The starter's own decoder has read only small talk, so a voice begins with another."""
+    return load(Catalog(_BASE.parent), _BASE.name) if name == STARTER else load(catalog, name)
+
+
+def _gets_bank(recipe: Recipe, parent: Checkpoint | None, sample: CorpusSample) -> bool:
+    if recipe.publish.bank is not None:
+        return recipe.publish.bank
+    if recipe.publish.decode not in (None, "rank") or sample.in_other_script():
+        return False
+    is_voice = parent and (parent.voice or parent.catalog.folder(parent.name) == _BASE)
+    return bool(is_voice) or sample.pairs >= SMALL_CORPUS
 
 
 def _inherit(parent: Checkpoint, sections: Sections) -> Sections:
@@ -182,6 +209,12 @@ class Planner:
                 f"No pairs are left to train on (left out: {left_out}); "
                 "add more dialogues, or shorter ones"
             )
+        if pairs < _FEWEST_PAIRS:
+            raise BackchatError(
+                f"The corpus is too small to learn from: pairs to train on, {pairs} (left out: "
+                f"{left_out}). It takes at least {_FEWEST_PAIRS}, and a good voice a few hundred; "
+                "for a few fixed answers, use an answer book"
+            )
         if not valid:
             raise BackchatError(
                 f"No pairs are left to validate on (left out: {_listed(held.dropped)}); "
@@ -193,15 +226,28 @@ class Planner:
         run.tokenizer.write_bytes(tokenizer.serialized)
         return pairs
 
+    def _build_bank(self, run: Run, corpus: Corpus, deadline: float) -> None:
+        now = time.monotonic()
+        until = now + _BANK_SHARE * (deadline - now)
+        bank = build_voice(loaded_starter(), corpus.train, self._blocklist, until)
+        write_durably(run.bank, bank.serialize())
+        self._say(f"The bank holds {(bank.origins == Origin.REPLY).sum():,} of the replies.")
+
     def plan(
-        self, run: Run, corpus: Corpus, sections: Sections, parent_name: str | None, gpu: bool
+        self,
+        run: Run,
+        corpus: Corpus,
+        sections: Sections,
+        parent_name: str | None,
+        gpu: bool,
+        deadline: float,
     ) -> tuple[Recipe, Provenance, Seq2Seq, Tokenizer]:
-        """Writes the run's tokenizer and pairs; the model holds the weights to start from."""
+        """Writes the run's tokenizer, pairs and bank; the model holds the weights to start from."""
         sample = CorpusSample.of(corpus.train)
         if not any(sample.turns):
             raise BackchatError("There are no replies to learn from; add more dialogues")
         parent_name = _choose_parent(parent_name, sections, sample, self._say)
-        parent = load(self._catalog, parent_name, torch.device("cpu")) if parent_name else None
+        parent = _load_parent(self._catalog, parent_name) if parent_name else None
         inherited = _inherit(parent, sections) if parent else {}
         recipe = combine(automatic(sample.pairs, gpu, bool(parent)), sections, inherited)
         torch.manual_seed(recipe.train.seed)
@@ -214,12 +260,13 @@ class Planner:
                 )
         else:
             recipe, model, tokenizer = self._from_scratch(recipe, corpus, sample)
+        has_bank = _gets_bank(recipe, parent, sample)
+        # A bank holds only this corpus's replies, whatever the decoder once knew.
+        known = parent.manifest.languages if parent and not has_bank else []
         provenance = Provenance(
             model=recipe.model,
             text=recipe.text.model_copy(update={"vocabulary": len(tokenizer)}),
-            languages=sorted(
-                sample.languages(tokenizer).union(parent.manifest.languages if parent else [])
-            ),
+            languages=sorted(sample.languages(tokenizer).union(known)),
             has_prior=recipe.data.blank_context > 0,
             decode=recipe.publish.decode,
             private=corpus.private or bool(parent and parent.manifest.private),
@@ -227,6 +274,8 @@ class Planner:
             sources=corpus.sources,
             pairs=self._encode(run, corpus, tokenizer, recipe),
         )
+        if has_bank:
+            self._build_bank(run, corpus, deadline)
         if not parent:
             # Starting from the tokens' frequencies saves a short run many of its steps.
             frequencies = unigram_log_p(Pairs.open(run.train), len(tokenizer))

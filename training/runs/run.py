@@ -37,6 +37,7 @@ class Run:
         self.state = self.folder / "state"
         self.scratch, self.tokenizer = self.state / "corpus", self.state / "tokenizer"
         self.train, self.valid = self.state / "train", self.state / "valid"
+        self.bank = self.state / "bank"
         self._plan, self._save = self.state / "plan.json", self.state / "save.pt"
 
     @contextmanager

@@ -35,7 +35,8 @@ class Task:
 
 def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
     method = options.decode or checkpoint.manifest.decode or "rank"
-    return "sample" if method == "rank" and not checkpoint.manifest.has_prior else method
+    can_rank = checkpoint.manifest.has_prior or checkpoint.voice
+    return "sample" if method == "rank" and not can_rank else method
 
 
 @lru_cache(16)

@@ -1,0 +1,1 @@
+"""What makes a checkpoint speak as one person: the decoder to start from, and the bank."""
