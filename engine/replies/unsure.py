@@ -24,7 +24,8 @@ _YES_NO = re.compile(
 )
 _UNMARKED = re.compile(
     r"\b(wh(at|ere|en|o|y)|how) (r|u|you|time|long|old|come|(do|should|can) (i|we|you|u))\b"
-    r"|^((so|and|but|ok) (wh(at|ere|o|y)|how)|r u|wanna|u |you (want|wanna|coming))|(?<![没沒不])(啥|咋|[几幾][点點个個岁歲]|多少)(?![都也])|了没$",
+    r"|^((so|and|but|ok) (wh(at|ere|o|y)|how)|r u|wanna|u |you (want|wanna|coming))"
+    r"|(?<![没沒不])(啥|咋|[几幾][点點个個岁歲]|多少)(?![都也])|了没$",
     re.IGNORECASE,
 )
 _REQUEST = re.compile(

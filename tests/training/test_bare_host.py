@@ -23,7 +23,7 @@ def bare(*arguments):
 
 
 def test_train_eval_and_reply_need_none_of_the_optional_libraries():
-    write_dialogues(Path("chat.jsonl"), toy.dialogues("Ahoy", 3))
+    write_dialogues(Path("chat.jsonl"), toy.dialogues("Ahoy", 30))
     bare("train", "chat.jsonl", "--name", "mine", "--set", "width=16", "--set", "steps=2")
     assert json.loads(bare("eval", "mine", "chat.jsonl", "--prompts", "2", "--json").stdout)
     replied = bare("reply", "--model", "mine")

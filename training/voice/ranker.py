@@ -38,7 +38,7 @@ _FEWEST_PAIRS = 100
 def tuned_projection(contexts: Floats, replies: Floats) -> Floats:
     """[D, D]: moves the replies' vectors towards the contexts that this speaker answers with them.
 
-    It starts as the identity, and stays so unless held-out pairs gain. The rows are in random order.
+    It starts as the identity, and stays so unless held-out pairs gain. Rows are in random order.
     """
     projection = torch.eye(replies.shape[1], requires_grad=True)
     best = projection.detach().clone()

@@ -84,7 +84,7 @@ def test_a_damaged_file_is_named(catalog, file, harm):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(format=3), "newer backchat"),
+        (lambda fields: fields.update(format=99), "newer backchat"),
         (lambda fields: fields["model"].update(width=4096), "do not fit its manifest"),
         (lambda fields: fields["model"].update(cell="tape"), "model.cell"),
     ],

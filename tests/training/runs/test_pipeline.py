@@ -249,7 +249,7 @@ def test_fine_tuning_changes_the_voice_and_keeps_the_skill_and_the_privacy(home,
 def test_fine_tuning_a_word_model_says_how_many_words_it_lacks(home, capsys):
     toy.train(home, "words", DIALOGUES, {**recipe(steps=1), "text": {"tokenizer": "word"}})
     for name, prompt in {"same": "Say red", "other": "Say mauve"}.items():
-        dialogues = [Dialogue.of([prompt, "Ahoy red"])] * 8
+        dialogues = [Dialogue.of([prompt, "Ahoy red"])] * 16
         toy.train(home, name, dialogues, {"train": {"steps": 1}}, parent="words")
         said = capsys.readouterr().out
         assert ("25.0% of the corpus's words are unknown to 'words'" in said) == (name == "other")
