@@ -155,7 +155,7 @@ class Intake:
             if self._limiter.admit(rates, incoming.at or time.time()):
                 self._to_queue.append(Arrival(incoming, message))
         elif not self._within_rate(incoming, for_worker):
-            self._to_queue.append(Arrival(incoming, message, too_fast=True))
+            self._to_queue.append(Arrival(incoming, message, refusal="too_fast"))
         elif for_worker:
             self._to_queue.append(Arrival(incoming, message, exempt=self._is_backlog(incoming)))
         else:
@@ -180,8 +180,11 @@ class Intake:
 
     async def _queue(self) -> None:
         arrivals, self._to_queue = self._to_queue, []
-        for incoming, message, too_fast, _ in await self._queueing.put(arrivals):
-            await self._notify_once(incoming, message, "too_fast" if too_fast else "busy")
+        for incoming, message, refusal, _, is_cry in await self._queueing.put(arrivals):
+            if is_cry:  # the bot's whole queue is full, so no worker will see it
+                await self._notify(message.for_notice("care"), "busy_care")
+            else:
+                await self._notify_once(incoming, message, refusal or "busy")
 
     async def _notify_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
         notice = (message.chat.room, phrase == "unlisted")

@@ -38,7 +38,9 @@ class WaitingNotifier:
 
     async def _waiting(self, count: int, seconds: float) -> list[Message]:
         oldest = await self._bot.store.oldest_waiting(self._bot.account, count)
-        return [m for m in oldest if not m.uninvited and time.time() - m.at > seconds]
+        return [
+            m for m in oldest if not (m.uninvited or m.skipped) and time.time() - m.at > seconds
+        ]
 
     async def _show_typing(self, slow: list[Message]) -> None:
         due = {m.chat.place: m.chat for m in slow if m.chat.place not in self._typing}

@@ -17,6 +17,9 @@ Outcome = Literal["answered", "busy", "expired", "erased", "undeliverable", "ign
 Only an overheard message is `ignored`, and nothing of it is kept or sent.
 """
 
+SILENT_OUTCOMES = ("busy", "ignored")
+"""A commit with one of these writes no reply."""
+
 SOURCES = ("book", "bank", "model", "unsure", "care")
 """What can give a reply, as the responder names them."""
 
@@ -57,6 +60,11 @@ class ChatKey(NamedTuple):
     def place(self) -> str:
         """Where its messages appear, which all members share."""
         return f"{self.room}:{self.topic}"
+
+    @property
+    def aside(self) -> "ChatKey":
+        """Where its `skipped` messages wait, so that they take no room from the others."""
+        return self._replace(member=f"{self.member}~")
 
 
 def digest(payload: str) -> str:
@@ -125,6 +133,13 @@ class Message(Envelope):
     """It was not said to the bot, which answers only if the operator's book is sure."""
     quoted: str = ""
     """Another message that it shows to the bot. That is read with it, and enters no history."""
+    skipped: bool = False
+    """It was over a limit, and gets an answer only if it is a cry for help."""
+
+    @property
+    def yields(self) -> bool:
+        """It may take only the first half of a queue, and is not worth waiting with."""
+        return self.overheard or self.skipped
 
     def for_notice(self, subject: str) -> Self:
         """The message under another id, for a notice that is not its answer."""

@@ -15,8 +15,8 @@ _LONGEST_TURN = 30_000  # characters; the care check reads no more than 32,768
 
 
 def _stands_alone(message: Message) -> bool:
-    """Joined to a question, overheard chatter would enter history with it."""
-    return message.retry or message.overheard or message.standalone
+    """Joined to others, overheard chatter would enter history, and a flood would hide a cry."""
+    return message.retry or message.yields or message.standalone
 
 
 def burst(job: ChatJob) -> list[Message]:
@@ -95,7 +95,7 @@ def answered(
     reply = messages[-1].reply(text, now, len(messages))
     if as_written:
         reply = reply.model_copy(update={"as_written": True})
-    kept = not messages[0].standalone
+    kept = not (messages[0].standalone or messages[0].skipped)
     return Commit(job.ticket, len(messages), reply, exchange, replaces=old, kept=kept)
 
 
@@ -109,6 +109,8 @@ def unanswered(job: ChatJob, now: float, deadline_seconds: float) -> Commit:
     messages = burst(job)
     if messages[0].overheard:
         return Commit(job.ticket, 1, messages[0].reply("", now), outcome="ignored")
+    if messages[0].skipped:
+        return Commit(job.ticket, 1, messages[0].reply("", now), outcome="busy")
     if not is_late(job, now, deadline_seconds):
         reply = messages[-1].reply("", now, notice="failed")
         return Commit(job.ticket, len(messages), reply, outcome="undeliverable")

@@ -1,6 +1,7 @@
 """Between a job and the responder: what is asked, and how the answer is committed."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.queue import policy
@@ -9,11 +10,20 @@ from engine.queue.messages import ChatJob, Commit
 from engine.replies.responder import Answer, Request
 from engine.replies.unsure import is_question
 from engine.settings import Settings
+from engine.text.language import words
 from engine.worker.calls import CallRequest
+
+_FRAGMENT_WORDS = 3
 
 
 def _quoted_questions(job: ChatJob) -> list[str]:
     return list(filter(is_question, dict.fromkeys(m.quoted for m in policy.burst(job))))
+
+
+def _in_lines(texts: Sequence[str]) -> str:
+    """Care reads a long turn clause by clause, and few people end a message with a full stop."""
+    ended = (text + ("\n" if len(words(text)) > _FRAGMENT_WORDS else " ") for text in texts)
+    return "".join(ended)[:-1]
 
 
 def request_for(job: ChatJob, settings: Settings) -> Request:
@@ -26,8 +36,8 @@ def request_for(job: ChatJob, settings: Settings) -> Request:
         settings.options,
         burst=[*quoted, *policy.question(job)],
         avoid=[e.reply for e in job.history],
-        own_turns=policy.turns(job, own=True),
-        late=policy.is_late(job, time.time(), settings.deadline_seconds),
+        own_turns=[*policy.turns(job, own=True)[:-1], _in_lines(policy.question(job))],
+        late=job.messages[0].skipped or policy.is_late(job, time.time(), settings.deadline_seconds),
         overheard=job.messages[0].overheard,
         room=job.chat.room,
         said_before=[e.said for e in job.before_silence if e.author == job.messages[0].author],

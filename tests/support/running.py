@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, closing
 
 from bots.service import serve
 from engine.lifecycle import race
+from engine.queue import policy
 from engine.queue.messages import Commit, Exchange
 from engine.queue.store.base import WORK
 from engine.queue.switch import ModelSelector
@@ -22,6 +23,9 @@ async def echo(store):
         commits = []
         for job in await store.claim(64):
             message, now = job.messages[0], time.time()
+            if message.skipped:
+                commits.append(policy.unanswered(job, now, deadline_seconds=3600))
+                continue
             text = f"echo: {message.text}"
             exchange = Exchange(author=message.author, said=message.text, reply=text, at=now)
             commits.append(Commit(job.ticket, 1, message.reply(text, now, covers=1), exchange))
@@ -47,13 +51,13 @@ async def eventually(condition, timeout=30):
     return value
 
 
-async def until(condition):
+async def until(condition, timeout=30):
     """The same for a plain `condition()`."""
 
     async def check():
         return condition()
 
-    return await eventually(check)
+    return await eventually(check, timeout)
 
 
 @asynccontextmanager

@@ -107,7 +107,7 @@ class Store(ABC):
         Those in `exempt` are subject only to the limit of the bot's whole queue.
         With `stop_when_full`, the verdicts end before the first message that has no room; it and
         the rest are left untouched, to be offered again.
-        An overheard message is refused once half of a queue is taken, and never ends the verdicts.
+        One that `yields` is refused once half of a queue is taken, and never ends the verdicts.
         A `receiver` is fenced: if RECEIVERS names another for the account, this raises Superseded.
         """
 
@@ -123,7 +123,7 @@ class Store(ABC):
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:
         """Consume, append to history, write the outbox, and issue a ticket if more are waiting.
 
-        The reply of an `ignored` commit is not written.
+        The reply of a commit with one of SILENT_OUTCOMES is not written.
         False means that the ticket was used or cancelled, and nothing was written.
         """
 
@@ -145,7 +145,10 @@ class Store(ABC):
 
     @abstractmethod
     async def reset(self, chat: ChatKey) -> None:
-        """Erase a chat's history, waiting messages and unsent answers, and cancel its ticket."""
+        """Erase a chat's history, waiting messages and unsent answers, and cancel its ticket.
+
+        That includes its `aside`.
+        """
 
     @abstractmethod
     async def forget(self, author: str) -> None:

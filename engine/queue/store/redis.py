@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from engine.queue.messages import (
+    SILENT_OUTCOMES,
     ChatJob,
     ChatKey,
     Commit,
@@ -46,7 +47,7 @@ class RedisStore(RedisConnection):
                     "payload": self._payload(m),
                     "refused": i in refused,
                     "exempt": i in exempt,
-                    "overheard": m.overheard,
+                    "yields": m.yields,
                 }
                 for i, m in enumerate(messages)
             ],
@@ -87,7 +88,7 @@ class RedisStore(RedisConnection):
                 "at": c.exchange and repr(c.exchange.at),
                 "source": SOURCE + c.exchange.source if c.exchange and c.exchange.source else None,
                 "replaces": c.replaces and {"author": c.replaces.author, "at": c.replaces.at},
-                "reply": self._payload(c.reply),
+                "reply": None if c.outcome in SILENT_OUTCOMES else self._payload(c.reply),
             }
             for c in commits
         ]
@@ -121,7 +122,7 @@ class RedisStore(RedisConnection):
         await self._run("settle", results=rows)
 
     async def reset(self, chat: ChatKey) -> None:
-        await self._erase("reset", chat=str(chat))
+        await self._erase("reset", chats=[str(chat), str(chat.aside)])
 
     async def forget(self, author: str) -> None:
         await self._erase("forget", author=author, sources=REPEATING_SOURCES, redacted=REDACTED)

@@ -42,8 +42,8 @@ function operations.accept()
   ensure_group()
   local verdicts = {}
   for i, m in ipairs(input.messages) do
-    local full = not m.refused and (m.overheard and is_half_full(m.chat) or is_full(m.chat, m.exempt))
-    if full and input.stop_when_full and not m.overheard then break end
+    local full = not m.refused and (m.yields and is_half_full(m.chat) or is_full(m.chat, m.exempt))
+    if full and input.stop_when_full and not m.yields then break end
     if not is_new(m.chat, m.id) then
       verdicts[i] = 'duplicate'
     elseif m.refused or full then
@@ -144,7 +144,7 @@ function operations.commit()
         end
         buffer('ZADD NX', key('oldest'), c.at, c.chat)
       end
-      if c.outcome == 'ignored' then index_use(c.chat) else add_reply(c.chat, c.reply) end
+      if c.reply == cjson.null then index_use(c.chat) else add_reply(c.chat, c.reply) end
       if call('EXISTS', waiting) == 1 then add_ticket(c.chat) else buffer('HDEL', key('ticket-of'), c.chat) end
     elseif pending then
       issue_ticket(c.chat)

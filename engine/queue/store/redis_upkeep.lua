@@ -61,7 +61,9 @@ function operations.rewritten()
   if operations.erased() == input.erased then call('DEL', key('erased')) end
 end
 
-function operations.reset() erase(input.chat, everything) end
+function operations.reset()
+  for _, chat in ipairs(input.chats) do erase(chat, everything) end
+end
 
 function operations.clear()
   for _, chat in ipairs(chats_in(input.scope)) do erase(chat, everything) end

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from engine.queue.messages import (
+    SILENT_OUTCOMES,
     ChatJob,
     ChatKey,
     Commit,
@@ -94,7 +95,7 @@ class SqliteStore(SqliteUpkeep):
             full = held[chat] >= limits.chat_queue or held[account] >= limit
             if i in exempt:
                 full = held[account] >= limits.bot_queue
-            if message.overheard:
+            if message.yields:
                 full = 2 * held[chat] >= limits.chat_queue or 2 * held[account] >= limits.bot_queue
             elif full and stop_when_full and i not in refused:
                 break
@@ -174,7 +175,7 @@ class SqliteStore(SqliteUpkeep):
         for source in filter(None, sources):
             self._count(SOURCE + source, sources[source])
         self._append_history(passed)
-        self._add_replies([c.reply for c in passed.values() if c.outcome != "ignored"])
+        self._add_replies([c.reply for c in passed.values() if c.outcome not in SILENT_OUTCOMES])
         self._issue_tickets(passed)
         return list(map(bool, chats))
 

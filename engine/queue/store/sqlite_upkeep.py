@@ -66,7 +66,7 @@ class SqliteUpkeep(SqliteFile):
         return bool(chats or covered)
 
     async def reset(self, chat: ChatKey) -> None:
-        await self._erase("chat = ?", str(chat))
+        await self._erase(f"chat IN {LISTED}", listed([str(chat), str(chat.aside)]))
         await self._truncate_wal()
 
     async def forget(self, author: str) -> None:
