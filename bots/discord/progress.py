@@ -3,9 +3,11 @@
 It holds ids only. Times are snowflakes, which sort with the ids of messages.
 """
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from itertools import islice, starmap
 from typing import Self
 
 from discord.utils import time_snowflake
@@ -16,6 +18,7 @@ from engine.queue.store.base import SEEN_SECONDS, Store
 
 _PROGRESS = "discord-progress"
 _REFRESH_SECONDS = 600.0
+_PLACES_AT_ONCE = 32  # no message is stored meanwhile
 
 
 def snowflake(at: float) -> int:
@@ -117,17 +120,21 @@ class Progress:
     def snapshot(self) -> Callable[[], Awaitable[None]]:
         """Gives the call that saves it, to be made once all that was read so far is stored."""
         position = self.position.model_dump_json()
-        places = {channel: self.places.get(channel) for channel in self._changed}
+        changed = islice(self._changed, _PLACES_AT_ONCE)
+        places = {channel: self.places.get(channel) for channel in changed}
 
         async def save() -> None:
-            for channel, place in places.items():
-                seconds = None if place and place.is_lasting else self._kept_seconds
-                text = place.model_dump_json() if place else None
-                await self._store.put(self._table, str(channel), text, seconds)
-                if self.places.get(channel) is place:
-                    self._changed.discard(channel)
+            # First, because a place that is lost is found again, and what it has unread is not.
             if position != self._saved:
                 await self._store.put(_PROGRESS, self._key, position)
                 self._saved = position
+            await asyncio.gather(*starmap(self._save_place, places.items()))
 
         return save
+
+    async def _save_place(self, channel: int, place: Place | None) -> None:
+        seconds = None if place and place.is_lasting else self._kept_seconds
+        text = place.model_dump_json() if place else None
+        await self._store.put(self._table, str(channel), text, seconds)
+        if self.places.get(channel) is place:
+            self._changed.discard(channel)

@@ -143,7 +143,8 @@ class Reader:
         for channel in await self.progress.unlisted_rooms():
             with suppress(*FAULTS):  # the next start asks again
                 if found := await self._lookups.channel(channel):
-                    self.progress.note_place(channel, _id(found, "guild_id"))
+                    self._check_stranger(channel, server := _id(found, "guild_id"))
+                    self.progress.note_place(channel, server)
                 else:
                     self.gaps.remove(channel)
 

@@ -18,6 +18,7 @@ from bots.telegram.client import call_raw
 _FIRST_SUPERGROUP = -1_000_000_000_000
 _MOST_TRIES = 60
 _BEYOND_LATEST = 5  # others' messages that no poll has brought yet may come first
+_BEYOND_AFTER_TAKEOVER = 40  # and so may all that the last process had in flight
 _REMEMBERED = 20_000
 
 
@@ -51,8 +52,12 @@ class Receipts:
     async def has_own_message(self, chat: int, after: int, buttons: Any) -> bool:
         """False where it is not sure. Raises TelegramError if another try may tell."""
         unknown = (n for n in count(after + 1) if (_numbering(chat), n) not in self._known)
+        is_inherited = _numbering(chat) == 0 and (
+            not self.latest(chat) or (0, after) not in self._known
+        )
+        beyond = _BEYOND_AFTER_TAKEOVER if is_inherited else _BEYOND_LATEST
         for message, _ in zip(unknown, range(_MOST_TRIES), strict=False):
-            if message > max(after, self.latest(chat) or 0) + _BEYOND_LATEST:
+            if message > max(after, self.latest(chat) or 0) + beyond:
                 break
             edit = {"chat_id": chat, "message_id": message, "reply_markup": buttons}
             try:

@@ -90,7 +90,7 @@ async def test_a_flood_gets_one_notice_in_its_language(store, settings):
         platform.incoming.put_nowait([*(said("你好") for _ in range(9)), said("/id")])
         notice, _ = await platform.texts(2)
     assert notice == say("zh", "busy")
-    assert await store.counts() == {"received": 9, "busy": 6}
+    assert await store.counts() == {"received": 9, "busy": 4}  # and two wait to be read for care
 
 
 async def test_a_replayed_batch_has_no_further_effect(store, intake):

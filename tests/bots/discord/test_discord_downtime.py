@@ -265,3 +265,14 @@ async def test_a_store_without_places_loses_its_servers_text_too(app, start, sto
     await app.remove_bot(GROUP)
     async with start():
         await until(lambda: list(histories(store).values()) == [["direct"]])
+
+
+async def test_a_direct_chat_whose_place_a_crash_has_cost_is_caught_up(app, start, store):
+    async with start():
+        await app.ask(1, "before")
+    await store.put(f"discord-places:{BOT}", Place(1, direct=True).id, None)
+    await app.say(1, "during")
+    await lapse(app)
+    app.rest.faults["get_channel"].extend([Fault(429, retry_after=0.3)])  # until after READY
+    async with start():
+        assert await app.texts(1, 2) == ["echo: before", "echo: during"]

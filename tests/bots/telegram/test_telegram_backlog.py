@@ -118,8 +118,8 @@ async def test_a_full_chat_holds_up_no_other_and_no_command(app, start, small, u
             await app.say(1, said)
         await app.say(user, text)
         await until(lambda: not app.updates.unconfirmed)
-    assert (await small.counts())["busy"] == 1
-    assert [m.text for m in (await small.claim(1))[0].messages] == ["one", "two", CRY]
+    waiting = [(m.text, m.skipped) for job in await small.claim(9) for m in job.messages]
+    assert waiting[:4] == [("one", False), ("two", False), (CRY, False), ("three", True)]
 
 
 async def test_a_backlog_larger_than_the_bots_queue_waits_while_that_moves(

@@ -10,7 +10,7 @@ from bots.outbound.delivery import Delivery
 from tests.standins.telegram import TelegramStandIn
 from tests.standins.telegram_objects import written
 from tests.standins.telegram_server import DROP, HANG, LOST, SILENT, Refusal
-from tests.support.running import until
+from tests.support.running import rows, until
 
 GROUP = 50
 pytestmark = pytest.mark.parametrize("app", [TelegramStandIn], ids=[""], indirect=True)
@@ -58,6 +58,20 @@ async def test_the_next_process_looks_for_what_was_in_flight(app, start, monkeyp
     async with start():
         await write(app, "two", group)
         assert await app.texts(group or 1, 3) == ["echo: zero", "echo: one", "echo: two"]
+
+
+async def test_and_for_many_direct_chats_at_once(app, start, store, monkeypatch):
+    monkeypatch.setattr(service, "DRAIN_SECONDS", 0)
+    people = range(2, 14)
+    async with start():
+        await app.ask(1, "zero")
+        app.server.fail("sendMessage", *[SILENT] * len(people))
+        for user in people:
+            await app.say(user, "one")
+        await until(lambda: all(app.sent[user] for user in people))
+    async with start():
+        await until(lambda: not rows(store, "SELECT 1 FROM outbox"))
+    assert [len(app.sent[user]) for user in people] == [1] * len(people)
 
 
 @pytest.mark.parametrize("parts", [1, 2])
