@@ -38,7 +38,7 @@ def _run(scenario, *arguments, **options):
 @app.command("storm")
 def storm_(
     store: Store = "redis",
-    messages: int = 100_000,
+    messages: int = 250_000,
     chats: int = 2000,
     rate: Annotated[float, Option(help="Messages a second.")] = 200,
     gap: Annotated[float, Option(help="Mean seconds between two faults of one part.")] = 10,
@@ -47,7 +47,7 @@ def storm_(
     seed: int = 0,
     fence: bool = True,
 ):
-    """Traffic under kills, pauses, restarts, failing calls and checkpoint switches."""
+    """Traffic under kills, pauses, restarts, failovers, failing calls and checkpoint switches."""
     sizes = (messages, chats, rate, gap, silence)
     _run(storm, store, *sizes, seed, fence, burst_seconds=burst_seconds)
 

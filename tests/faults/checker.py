@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bots.inbound.queueing import REGROUP_SECONDS
 from bots.locales import say
 from tests.faults.trace import Tag, Trace, digest
 
@@ -24,8 +25,9 @@ KINDS = (
     RESENT,
 )
 REPEATS = "repeated sends on Telegram"
-UNHEARD = "missed on Discord: the bot had no connection"
-UNSTORED = "missed on Discord: its process ended or lost the lease before storing them"
+UNLISTED = "missed on Discord: a stranger's only direct message, which no session brought"
+REGROUPED = "answered after another person's later message, whose backlog was one turn"
+_CLOCK_ERROR = 2  # seconds
 _NOTICES = {say("en", name): name for name in ("away", "busy", "expired", "failed")}
 
 
@@ -34,7 +36,9 @@ class Said(NamedTuple):
     at: float = 0
     sessions: tuple[str, ...] | None = None
     """The Discord sessions that it was given to. None on Telegram, which keeps it for the bot."""
-    connected: bool = True
+    author: int = 0
+    stranger: bool = False
+    """It is the only message of a direct chat."""
 
 
 class Heard(NamedTuple):
@@ -72,15 +76,19 @@ def check(log, kept_exchanges, notices=("away",)):
     """`notices` are those that the run gives the bot a reason for."""
     found, said = Findings(), {message.tag: message for message in log.said}
     for chat, answers in _first_sends(log, said, notices, found).items():
-        latest = -1
+        latest: dict[int, int] = {}  # by author
         for index, (heard, trace) in enumerate(answers):
             for tag in trace.answers:
+                author, waited = said[tag].author, heard.at - said[tag].at
                 if tag in found.waits:
                     found.faults[TWICE].append(str(tag))
-                elif tag.number < latest:
-                    found.faults[DISORDER].append(f"{tag} was answered after {Tag(chat, latest)}")
-                found.waits.setdefault(tag, heard.at - said[tag].at)
-                latest = max(latest, tag.number)
+                elif ahead := {who for who, number in latest.items() if number > tag.number}:
+                    if author not in ahead and waited > REGROUP_SECONDS - _CLOCK_ERROR:
+                        found.counts[REGROUPED] += 1
+                    else:
+                        found.faults[DISORDER].append(f"{tag} was answered after a later one")
+                found.waits.setdefault(tag, waited)
+                latest[author] = max(latest.get(author, 0), tag.number)
             if kind := _history_fault(chat, trace, answers[max(index - kept_exchanges, 0) : index]):
                 found.faults[kind].append(heard.text)
             if trace.model not in _serving(log.switches, said[trace.answers[0]].at, heard.at):
@@ -130,13 +138,17 @@ def _serving(switches, start, end):
 
 
 def _account_for_the_rest(log, found):
-    """Discord may cost the tail of a session that has ended, but never a gap within one."""
+    """Discord lists no bot's direct chats, so only a session can bring a stranger's message.
+
+    That may cost the tail of a session that has ended, but never a gap within one.
+    """
     went_on = set(log.open_sessions)
     for message in reversed(log.said):
+        needs_session = message.stranger and message.sessions is not None
         if message.tag in found.waits:
-            if message.sessions and len(message.sessions) == 1:
+            if needs_session and len(message.sessions) == 1:
                 went_on.update(message.sessions)
-        elif message.sessions is None or went_on.intersection(message.sessions):
-            found.faults[UNANSWERED].append(str(message.tag))
+        elif needs_session and went_on.isdisjoint(message.sessions):
+            found.counts[UNLISTED] += 1
         else:
-            found.counts[UNSTORED if message.connected else UNHEARD] += 1
+            found.faults[UNANSWERED].append(str(message.tag))

@@ -9,11 +9,14 @@ from dataclasses import dataclass, field
 from tests.faults.checker import Heard, Log, Said
 from tests.faults.trace import Tag, Trace
 from tests.standins.base import StandIn
+from tests.support.running import until
 
 FIRST_CHAT = 10_000
 """Lower numbers are free for people in groups, and for the admin's chats."""
 _MEMBERS = (2, 3, 4)
-_IN_ONE_SESSION, _IN_ALL = 4, 16
+_MOST_OPEN = 4
+_FIRST_STRANGER = 500_000
+_STRANGERS = 0.01  # of all messages
 
 
 @dataclass(eq=False)
@@ -27,14 +30,9 @@ class Chat:
     open: deque[Said] = field(default_factory=deque)
     """Its messages since the last one that was answered."""
 
-    def awaited(self):
-        """How many of those can still count on an answer."""
-        sessions = _sessions(self.standin)
-        return sum(sessions is None or not {*m.sessions}.isdisjoint(sessions) for m in self.open)
-
     def has_room(self):
         """People wait for a bot that lags, which keeps a chat under its limit on any machine."""
-        return self.awaited() < _IN_ONE_SESSION and len(self.open) < _IN_ALL
+        return len(self.open) < _MOST_OPEN
 
 
 def _sessions(standin):
@@ -52,7 +50,7 @@ class Crowd:
         self._standins, self._rng, self._places = standins, rng, {}
         self.log, self.chats = Log(), []
         self.answered, self.last_answer = Counter(), time.monotonic()
-        self.proven_sessions = set()
+        self.proven_sessions, self._strangers = set(), itertools.count(_FIRST_STRANGER)
         for standin in standins:
             self._listen_to(standin)
 
@@ -66,6 +64,13 @@ class Crowd:
             self._places[standin.name, number, chat.topic] = chat
             self.chats.append(chat)
         return self.chats[-count:]
+
+    async def visit(self, standin):
+        """A stranger writes once, and never again."""
+        number = next(self._strangers)
+        chat = Chat(f"{standin.name[0]}{number}", standin, number, direct=True, topic=None)
+        self._places[standin.name, number, None] = chat
+        await self.say(chat)
 
     def _listen_to(self, standin):
         record = standin.record
@@ -89,38 +94,31 @@ class Crowd:
 
     async def say(self, chat, ending="."):
         """A group's members take turns, so that each of their messages needs its own answer."""
-        tag, standin, sessions = Tag(chat.name, chat.written), chat.standin, _sessions(chat.standin)
-        connected = sessions is None or any(
-            s.socket is not None for s in standin.gateway.sessions.values()
-        )
-        said = Said(tag, time.monotonic(), sessions, connected)
+        tag, standin = Tag(chat.name, chat.written), chat.standin
+        author = chat.number if chat.direct else _MEMBERS[tag.number % 3]
+        said = Said(tag, time.monotonic(), _sessions(standin), author, author >= _FIRST_STRANGER)
         self.log.said.append(said)
         chat.written += 1
-        if sessions != ():
-            chat.open.append(said)
-        if chat.direct:
-            await standin.say(chat.number, f"{tag}{ending}")
-        else:
-            member, where = _MEMBERS[tag.number % 3], {"group": chat.number, "topic": chat.topic}
-            await standin.say(member, f"{tag}{ending}", mention=True, **where)
+        chat.open.append(said)
+        where = {} if chat.direct else {"group": chat.number, "topic": chat.topic, "mention": True}
+        await standin.say(author, f"{tag}{ending}", **where)
         return tag
 
     async def chatter(self, chats, rate):
         """Some chats are far livelier than others, and half of the messages look unfinished."""
         weights = list(itertools.accumulate((rank + 1) ** -0.7 for rank in range(len(chats))))
         async for _ in ticks(rate):
-            if (chat := self._rng.choices(chats, cum_weights=weights)[0]).has_room():
+            if self._rng.random() < _STRANGERS:
+                await self.visit(self._rng.choice(self._standins))
+            elif (chat := self._rng.choices(chats, cum_weights=weights)[0]).has_room():
                 await self.say(chat, self._rng.choice([".", ""]))
 
     async def close(self):
         """One more answered message in each chat shows its final history, and that it works."""
-        last = {}
-        while chats := [chat for chat in self.chats if chat not in last or chat.open]:
-            for chat in chats:
-                listening = _sessions(chat.standin) != ()
-                if listening and (chat not in last or not chat.awaited()):
-                    last[chat] = await self.say(chat)
-            await asyncio.sleep(0.2)
+        await asyncio.gather(*(standin.ready() for standin in self._standins))
+        for chat in self.chats:
+            await self.say(chat)
+        await until(lambda: not any(chat.open for chat in self.chats), timeout=None)
         self.log.open_sessions = {s for one in self._standins for s in _sessions(one) or ()}
 
 

@@ -1,6 +1,6 @@
 """A process of the harness: the real command, with a tracing model and a few gauges.
 
-The fork server imports this once, so that a restart need not import torch again.
+The fork server imports this once, so that a restart need not import everything again.
 """
 
 import gc
@@ -50,7 +50,8 @@ def _trace_replies(gauges, seconds):
         if RAISES in words:
             raise RuntimeError(words)
         traces = (Trace.of(checkpoint.name, secrets.token_hex(4), r.turns) for r in requests)
-        return [Answer(str(trace), "model") for trace in traces]
+        pairs = zip(requests, traces, strict=True)
+        return [Answer("" if request.late else str(trace), "model") for request, trace in pairs]
 
     Responder.respond = respond
 

@@ -12,15 +12,18 @@ from bots.locales import say
 from tests.faults import weather
 from tests.faults.checker import Switch
 from tests.faults.rig import STALL_SECONDS
-from tests.support.running import ADMIN
+from tests.support.redis_sentinel import RedisSentinel
+from tests.support.running import ADMIN, until
 
 _RARITY = {"worker": 0.3, "redis": 3}
+REDIS_FAULTS = {
+    "master killed, and its replica promoted": RedisSentinel.replace_master,
+    "master frozen, and its replica promoted": RedisSentinel.freeze_master,
+    "failover ordered": RedisSentinel.switch_over,
+    "master and replica killed and restarted": RedisSentinel.restart_both,
+}
+_until = partial(until, timeout=None)
 _CONFIRMATIONS = {"default": "default_set", "rollback": "rolled_back"}
-
-
-async def _until(condition):
-    while not condition():  # noqa: ASYNC110
-        await asyncio.sleep(0.02)
 
 
 class Lanes:
@@ -37,9 +40,10 @@ class Lanes:
         lanes = {
             part.command: [partial(b, part.command) for b in blows] for part in self._rig.parts
         }
-        lanes["discord" if self._rig.redis else "run"] += [self._cut_gateway, self._end_session]
+        receiver = "discord" if self._rig.redis else "run"
+        lanes[receiver] += [self._cut_gateway, self._end_session, partial(self._lapse, receiver)]
         if self._rig.redis:
-            lanes["redis"] = [self._restart_redis]
+            lanes["redis"] = [partial(self._strike_redis, what) for what in REDIS_FAULTS]
         lanes["polls"] = [partial(self._spoil_poll, kind) for kind in weather.KINDS]
         return {**lanes, "models": [self._switch, self._switch_and_roll_back]}
 
@@ -99,11 +103,9 @@ class Lanes:
     async def _pause_past_takeover(self, command, rng):
         await self._pause(command, rng, rng.uniform(1.2, 2.5), "paused past the takeover time")
 
-    async def _restart_redis(self, rng):
-        self._rig.redis.kill()
-        await asyncio.sleep(rng.uniform(0, 1.5 * self._takeover))
-        await self._rig.start_redis()
-        self._rig.happened["redis: killed and restarted"] += 1
+    async def _strike_redis(self, what, _rng):
+        await asyncio.to_thread(REDIS_FAULTS[what], self._rig.redis)
+        self._rig.happened[f"redis: {what}"] += 1
 
     async def _spoil_poll(self, kind, _rng):
         telegram = self._rig.weathers["telegram"]
@@ -139,6 +141,16 @@ class Lanes:
         await self._session_at_work()
         await self._rig.discord.gateway.drop(resumable=False)
         self._rig.happened["discord: session ended by Discord"] += 1
+
+    async def _lapse(self, command, rng):
+        """As after a long downtime, when Discord no longer knows the session."""
+        await self._session_at_work()
+        part = await self._catch(command, rng)
+        starts = part.starts
+        part.signal(SIGKILL)
+        await self._rig.discord.gateway.drop(resumable=False)
+        self._rig.happened["discord: killed, and its session lapsed"] += 1
+        await _until(lambda: part.starts > starts)
 
     async def _order(self, name, argument, model):
         """Each command has a group of its own, so that no repeated send passes for its result."""

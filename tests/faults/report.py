@@ -24,6 +24,8 @@ class Report:
         said = self.crowd.log.said
         messages = {"chats": len(self.crowd.chats), "seconds": round(said[-1].at - said[0].at)}
         messages |= {"said": len(said), "answered": len(self.found.waits), REPEATS: 0}
+        messages["said on Discord"] = sum(message.sessions is not None for message in said)
+        messages["said by strangers"] = sum(message.stranger for message in said)
         sections = {
             "Messages": {**messages, **self.found.counts},
             "The store's counts": self.stored,

@@ -20,6 +20,7 @@ from tests.faults.report import Report
 from tests.faults.weather import Weather
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
+from tests.support.redis_sentinel import RedisSentinel
 from tests.support.redis_server import RedisServer
 from tests.support.running import ADMIN, eventually
 
@@ -30,10 +31,13 @@ _SETTINGS = {"user_rate": 0, "chat_rate": 0, "burst_seconds": 0, "pacing": False
 
 
 class Rig:
-    """`folder/home` holds the toy models. `changes` are the bot's settings, in lower case."""
+    """`folder/home` holds the toy models. `changes` are the bot's settings, in lower case.
+
+    The store is "sqlite", "redis", or "sentinel" for a Redis with a replica and a Sentinel.
+    """
 
     def __init__(self, folder, store, seed=0, **changes):
-        self._folder, self._seed, self._on_redis = folder, seed, store == "redis"
+        self._folder, self._seed, self._kind = folder, seed, store
         self._changes = {**_SETTINGS, "home": folder / "home", "device": "cpu", **changes}
         self.happened, self.parts, self.weathers, self.redis = Counter(), [], {}, None
         self.stalled = False
@@ -50,20 +54,23 @@ class Rig:
             self.crowd = Crowd([self.telegram, self.discord], self.rng("crowd"))
             self.crowd.log.switches.append(checker.Switch(FIRST_MODEL, 0, 0))
             self._changes["admins"] = self.telegram.author(ADMIN)
-            if self._on_redis:
-                self.redis = RedisServer(self._folder)
-                await self.start_redis()
-                stack.callback(self.redis.kill)
+            if self._kind != "sqlite":
+                self.redis = self._start_redis(stack)
                 self._changes["redis_url"] = self.redis.url
             self.settings = AllSettings(**self._changes)
             self.store = await stack.enter_async_context(open_store(self.settings))
             apart = ["telegram", "discord"] * (1 + spare_bots) + ["worker"] * workers
-            await self._start(stack, apart if self._on_redis else ["run"], model)
+            await self._start(stack, apart if self.redis else ["run"], model)
             yield self
 
-    async def start_redis(self):
+    def _start_redis(self, stack):
         # With `everysec`, a killed Redis loses what it has confirmed while a sync was under way.
-        await asyncio.to_thread(self.redis.start, appendfsync="always")
+        if self._kind == "sentinel":
+            return stack.enter_context(RedisSentinel(self._folder, appendfsync="always"))
+        server = RedisServer(self._folder)
+        server.start(appendfsync="always")
+        stack.callback(server.kill)
+        return server
 
     async def _serve(self, stack, kind):
         weather = self.weathers[kind.name] = Weather(kind.name, self.rng(kind.name), self.happened)

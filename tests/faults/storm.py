@@ -9,6 +9,7 @@ from tests.faults.lanes import Lanes
 from tests.faults.rig import Rig
 
 ABANDONED = "resumable session abandoned"
+_MOST_REPEATS, _LONG_RUN = 0.002, 50_000  # a short run has far more faults for each message
 STALE = "stale commits that reached the fence"
 
 
@@ -18,13 +19,17 @@ def _check_repeats(rig, found):
     causes = sum(rig.happened[kind] for kind in unknown) + _SENDERS * rig.gauge("telegram_turns")
     if found.counts[REPEATS] > causes:
         found.faults[RESENT].append(f"{found.counts[REPEATS]} on Telegram, for {causes} causes")
+    answered = len(found.waits)
+    if answered > _LONG_RUN and found.counts[REPEATS] >= _MOST_REPEATS * answered:
+        found.faults[RESENT].append(f"{found.counts[REPEATS]} on Telegram, of {answered}")
 
 
 async def storm(
     folder, store, messages, chats, rate, gap, silence, seed=0, fenced=True, only=None, **changes
 ):
     """Until `messages` are answered. Each lane rests `gap` seconds between faults, on average."""
-    rig = Rig(folder, store, seed, takeover_seconds=2, **changes)
+    has_replica = store == "redis" and only in (None, "redis")
+    rig = Rig(folder, "sentinel" if has_replica else store, seed, takeover_seconds=2, **changes)
     async with rig.running(workers=3, spare_bots=1, model_seconds=0.05, fenced=fenced):
         crowd, lanes = rig.crowd, Lanes(rig, gap, rate)
         chosen = {name: faults for name, faults in lanes.all().items() if only in (None, name)}
@@ -45,6 +50,7 @@ async def storm(
             one.failing_sends = 0
         report = await rig.report(settles=fenced)
     rig.happened["discord: sessions resumed"] = rig.discord.gateway.resumes
+    rig.happened["discord: sessions begun"] = rig.discord.gateway.identifies
     for name in ("telegram", "discord"):
         rig.happened[f"{name}: lease changed hands"] = rig.gauge(f"{name}_turns") - 1
     if rig.redis:  # one process has one worker

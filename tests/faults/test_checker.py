@@ -86,25 +86,40 @@ def test_either_checkpoint_may_answer_only_while_a_switch_is_under_way(asked, co
 
 
 @pytest.mark.parametrize(
-    ("sessions", "connected", "next_sessions", "verdict"),
+    ("sessions", "stranger", "next_sessions", "verdict"),
     [
-        ("", False, "b", checker.UNHEARD),
-        ("a", False, "b", checker.UNHEARD),
-        ("a", True, "b", checker.UNSTORED),
-        ("a", True, "ab", checker.UNSTORED),
-        ("a", True, "a", checker.UNANSWERED),
-        ("a", False, "a", checker.UNANSWERED),  # the session was resumed
+        ("", True, "b", checker.UNLISTED),
+        ("a", True, "b", checker.UNLISTED),
+        ("a", True, "ab", checker.UNLISTED),
+        ("a", True, "a", checker.UNANSWERED),  # the session went on
         ("ab", True, "b", checker.UNANSWERED),
         ("z", True, "b", checker.UNANSWERED),  # the session never ended
+        ("", False, "b", checker.UNANSWERED),  # its chat's history could be read
+        ("a", False, "b", checker.UNANSWERED),
     ],
 )
-def test_discord_excuses_only_the_tail_of_a_session_that_ended(
-    sessions, connected, next_sessions, verdict
+def test_discord_excuses_only_a_stranger_at_the_tail_of_a_session_that_ended(
+    sessions, stranger, next_sessions, verdict
 ):
     lost, answered = tags("d1x0 d2x0")
-    said = [Said(lost, 0, tuple(sessions), connected), Said(answered, 0, tuple(next_sessions))]
+    said = [
+        Said(lost, 0, tuple(sessions), stranger=stranger),
+        Said(answered, 0, tuple(next_sessions), stranger=True),
+    ]
     log = Log(said, [Heard("d2", reply("d2x0."))], [Switch("sailor", 0, 0)], open_sessions={"z"})
     found = check(log, KEPT)
+    assert [*found.faults, *found.counts] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("authors", "waited", "verdict"),
+    [("aba", 40, checker.REGROUPED), ("aba", 5, checker.DISORDER), ("aaa", 40, checker.DISORDER)],
+)
+def test_only_a_backlog_may_be_answered_person_by_person(authors, waited, verdict):
+    said = [Said(t, author=a) for t, a in zip(tags("t1x0 t1x1 t1x2"), authors, strict=True)]
+    texts = [first := reply("t1x0 t1x2."), reply("t1x1.", "t1x0 t1x2.", first)]
+    heard = [Heard("t1", text, waited) for text in texts]
+    found = check(Log(said, heard, [Switch("sailor", 0, 0)]), KEPT)
     assert [*found.faults, *found.counts] == [verdict]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.faults import checker, loads
+from tests.faults.lanes import REDIS_FAULTS
 from tests.faults.storm import STALE, storm
 
 pytestmark = [pytest.mark.usefixtures("catalog"), pytest.mark.slow, pytest.mark.timeout(600)]
@@ -15,13 +16,14 @@ def check_weathered(report, parts):
     assert len(report.found.waits) >= SHORT["messages"]
     expected = [f"{part}: {blow}" for part in parts for blow in BLOWS]
     expected += ["discord: sessions resumed", "checkpoint: /default", "checkpoint: /rollback"]
+    expected += ["discord: session ended by Discord", "discord: killed, and its session lapsed"]
     assert [fault for fault in expected if not report.happened[fault]] == []
 
 
 async def test_separate_processes_keep_the_promises_through_every_fault(tmp_path):
     report = await storm(tmp_path, "redis", **SHORT)
     check_weathered(report, ["telegram", "discord", "worker"])
-    assert report.happened["redis: killed and restarted"]
+    assert all(report.happened[f"redis: {fault}"] for fault in REDIS_FAULTS)
     assert report.happened[STALE]
 
 

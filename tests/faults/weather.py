@@ -11,7 +11,13 @@ from tests.standins.discord_rest import Fault
 from tests.standins.telegram_server import too_many_requests
 
 KINDS = ("429", "5xx", "5xx after taking effect", "silence", "silence after taking effect")
-_CALLS = {"sendMessage": "send", "messages": "send", "getUpdates": "poll"}
+_CALLS = {
+    "POST sendMessage": "send",
+    "POST messages": "send",
+    "POST getUpdates": "poll",
+    "POST editMessageReplyMarkup": "look-up",
+    "GET messages": "look-up",
+}
 _LIMITED = {"telegram": too_many_requests(1).body, "discord": Fault(429, retry_after=0.5).body}
 
 
@@ -31,7 +37,7 @@ class Weather:
 
     @web.middleware
     async def middleware(self, request, handler):
-        call = _CALLS.get(request.path.rpartition("/")[2])
+        call = _CALLS.get(f"{request.method} {request.path.rpartition('/')[2]}")
         if not (kind := self._fate(call)):
             return await handler(request)
         if kind.endswith("effect"):

@@ -1,5 +1,6 @@
 """A real Redis master, its replica and a Sentinel, on loopback. Every call blocks."""
 
+import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
@@ -46,7 +47,7 @@ class RedisSentinel:
                 server.folder.mkdir(parents=True)
             self.master.start(**self._options)
             stack.callback(self.master.kill)
-            self._start_replica()
+            self.start_replica()
             stack.callback(self.replica.kill)
             config = self._folder / "sentinel.conf"
             config.write_text(
@@ -71,28 +72,48 @@ class RedisSentinel:
     def __exit__(self, *_):
         self._stack.close()
 
-    def _start_replica(self):
+    def start_replica(self):
         self.replica.start(replicaof=f"127.0.0.1 {self.master.port}", **self._options)
-        with self.master.client() as client:
-            wait_for(lambda: client.info("replication").get("slave0", {}).get("state") == "online")
+        wait_for(self._is_replicated)
 
     def _can_fail_over(self):
+        """It follows Sentinel, which on a slow machine may have changed the master unasked."""
+        master = self._sentinel.sentinel_master(NAME)
+        if master["port"] != self.master.port:
+            self.master, self.replica = self.replica, self.master
         replicas = self._sentinel.sentinel_slaves(NAME)
-        return any(r["flags"] == "slave" and r["master-link-status"] == "ok" for r in replicas)
+        known = any(r["flags"] == "slave" and r["master-link-status"] == "ok" for r in replicas)
+        return master["flags"] == "master" and known and self._is_replicated()
+
+    def _is_replicated(self):
+        with self.master.client() as client:
+            return client.info("replication").get("slave0", {}).get("state") == "online"
 
     def await_promotion(self):
         """For a test that has stopped the master in its own way."""
         wait_for(lambda: self._sentinel.sentinel_master(NAME)["port"] == self.replica.port)
         self.master, self.replica = self.replica, self.master
 
-    def kill_master(self):
-        """Returns once the replica is the master. Follow it with `restart_as_replica`."""
+    def replace_master(self):
+        """The master dies, and comes back as the replica of the new one."""
         wait_for(self._can_fail_over)
         self.master.kill()
         self.await_promotion()
+        self.start_replica()
 
-    def restart_as_replica(self):
-        self._start_replica()
+    def freeze_master(self):
+        """It wakes after the promotion, and takes writes until Sentinel demotes it."""
+        wait_for(self._can_fail_over)
+        (frozen := self.master).send_signal(signal.SIGSTOP)
+        self.await_promotion()
+        frozen.send_signal(signal.SIGCONT)
+
+    def restart_both(self):
+        wait_for(self._can_fail_over)
+        self.master.kill()
+        self.replica.kill()
+        self.master.start(**self._options)
+        self.start_replica()
 
     def switch_over(self):
         """As an operator does. The old master takes writes for some seconds, then drops them."""

@@ -47,7 +47,7 @@ async def test_a_master_that_dies_with_its_replica_behind_loses_nothing(redis_se
         redis_sentinel.master.kill()
         redis_sentinel.replica.send_signal(signal.SIGCONT)
         await asyncio.to_thread(redis_sentinel.await_promotion)
-        await asyncio.to_thread(redis_sentinel.restart_as_replica)
+        await asyncio.to_thread(redis_sentinel.start_replica)
 
 
 async def test_writes_leave_an_old_master_that_still_takes_them(redis_sentinel):
