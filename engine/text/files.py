@@ -23,8 +23,8 @@ COMPRESSIONS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
 }
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
-_SAMPLE_BYTES = 32 * 2**20
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "big5", "cp1252"]
+_SAMPLE_BYTES = 4 * 2**20
 _MAYBE_MID_CHARACTER = bytes(set(range(256)) - set(b'\n "'))
 _VALID_PER_DAMAGED = 10  # text in other encodings has far fewer valid UTF-8 sequences
 
@@ -81,7 +81,11 @@ def _is_damaged_utf8(data: bytes) -> bool:
     text = data.decode("utf-8", "replace")
     damaged = text.count("\ufffd")
     valid = len(text) - len(text.encode("ascii", "ignore")) - damaged
-    return 0 < _VALID_PER_DAMAGED * damaged <= valid
+    if not damaged or _VALID_PER_DAMAGED * damaged <= valid:
+        return bool(damaged)
+    # In another encoding, a whole line is even less often valid by chance.
+    lines = ["\ufffd" in line for line in text.split("\n") if not line.isascii()]
+    return 2 * sum(lines) < len(lines) or (damaged == 1 and valid > 0)
 
 
 def encoding_of(file: File) -> str:
@@ -92,7 +96,7 @@ def encoding_of(file: File) -> str:
     if len(block) == _SAMPLE_BYTES:
         # Half a character at the end would rule the right encoding out.
         block = block.rstrip(_MAYBE_MID_CHARACTER)
-        block += b"\n" * (len(block) % 2)
+        block += b"\0" * (-len(block) % 4)
     return "utf_8" if _is_damaged_utf8(block) else _decoded(block, file).encoding
 
 

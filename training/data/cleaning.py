@@ -13,6 +13,7 @@ from engine.text.language import HAN
 from training.data.dialogues import Dialogue
 from training.data.folder import InputSummary, PrepareReport, is_published
 from training.data.markup import is_encoded_twice, without_markup
+from training.data.readers.attribution import is_same_person
 from training.data.readers.formats import DetectedInput
 from training.data.readers.source import LONGEST_TURN, BrokenRow, Skipped
 from training.data.secrets.finder import SecretFinder
@@ -165,6 +166,9 @@ class Cleaner:
                 report.skipped[item.what] += 1
             else:
                 item = replace(item, private=True) if marked else item
+                if reading.format.name == "novel" and (wanted := self._options.speaker):
+                    people = (wanted if is_same_person(n, wanted) else n for n in item.speakers)
+                    item = replace(item, speakers=tuple(people))
                 report.has_export |= item.private
                 yield from (piece for piece in _cut(self._cleaned(item, fixes)) if piece.learn)
         dropped, read = report.dropped - dropped, report.read - read

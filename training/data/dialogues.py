@@ -56,8 +56,10 @@ class Dialogue:
 
 
 def no_replies_by(speaker: str, names: Counter[str]) -> BackchatError:
-    known = ", ".join(repr(name) for name, _ in names.most_common(10))
-    advice = f"choose one of {known}" if names else 'give each dialogue a "speakers" list'
+    wanted, listed = speaker.casefold(), [name for name, _ in names.most_common() if name]
+    listed.sort(key=lambda name: not (wanted in name.casefold() or name.casefold() in wanted))
+    known = ", ".join(map(repr, listed[:10]))
+    advice = f"choose one of {known}" if known else "the corpus does not say who speaks"
     return BackchatError(f"There are no replies by {speaker!r}; {advice}")
 
 

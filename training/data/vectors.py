@@ -65,7 +65,7 @@ def learn_vectors(
 
 
 def load_vectors(path: Path) -> Vectors:
-    """A plain or compressed file in the word2vec C tool's binary or text format."""
+    """A plain or compressed file in the word2vec C tool's binary or text format, or GloVe's."""
     from gensim import utils
     from gensim.models import KeyedVectors
 
@@ -73,10 +73,12 @@ def load_vectors(path: Path) -> Vectors:
     with reading(path):
         try:
             with utils.open(name, "rb") as file:
-                file.readline()
-                binary = not _TEXT_ROW.fullmatch(file.readline())
+                no_header = bool(_TEXT_ROW.fullmatch(file.readline()))  # as GloVe writes them
+                binary = not (no_header or _TEXT_ROW.fullmatch(file.readline()))
             # The C tool cuts long words short, even in the middle of a character.
-            read = KeyedVectors.load_word2vec_format(name, binary=binary, unicode_errors="replace")
+            read = KeyedVectors.load_word2vec_format(
+                name, binary=binary, unicode_errors="replace", no_header=no_header
+            )
         except EOFError:
             raise _broken(path, "it ends early") from None
         except ValueError:

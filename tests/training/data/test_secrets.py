@@ -97,7 +97,7 @@ def test_no_route_into_training_carries_a_secret():
     for number, (name, valid) in enumerate(routes):
         corpus = gather(CorpusFiles([Path(name)], valid), Path(f"scratch{number}"))
         assert "marmalade" not in everything(corpus)
-        assert AFTER[1] in everything(corpus)
+        assert "Yes " in everything(corpus)
         assert any("a secret (" in note for note in corpus.notes)
     keeping = CorpusFiles([Path("kept")], options=PrepareOptions(keep_secrets=True))
     assert "marmalade" in everything(gather(keeping, Path("scratch")))

@@ -7,6 +7,8 @@ from training.data.dialogues import Dialogue
 from training.data.readers.source import Item, Source, mostly
 
 _END = "__eou__"
+# Some editions have an id in front, or topics, acts and emotions behind.
+_LABEL_COLUMNS = re.compile(rf"^[\w-]*\d\t|(?<={_END})(?: ?\t(?!.*{_END}).*|[\d\s,;|\[\]]+)$")
 _ENDING = re.compile(r"(?<=\w) ?[’'] ?(s|t|m|d|re|ve|ll|clock|am)\b", re.IGNORECASE)
 _FIXES = [
     (re.compile(pattern), replacement)
@@ -26,7 +28,8 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Item]:
     for number, line in source.lines():
         if _END in line:
-            yield Dialogue.of(map(str.strip, line.strip().removesuffix(_END).split(_END)))
+            line = _LABEL_COLUMNS.sub("", line.strip())
+            yield Dialogue.of(map(str.strip, line.removesuffix(_END).split(_END)))
         elif line.strip():
             yield source.broken(number, f"it has no {_END}")
 

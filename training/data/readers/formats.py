@@ -6,19 +6,23 @@ from functools import partial
 
 from engine.errors import BackchatError
 from training.data.readers import (
+    card,
     conv,
     convokit,
     cornell,
     dailydialog,
+    discord,
     json_files,
+    logs,
+    messenger,
     nested,
     novel,
     parallel,
+    parquet,
     plain,
     subtitles,
     table,
     telegram,
-    whatsapp,
 )
 from training.data.readers.source import Item, PathContents, Source
 
@@ -35,21 +39,40 @@ class Format:
     """From one file and those named with it, to all that are read together."""
 
 
+def _log(name: str) -> Format:
+    return Format(name, lambda source: logs.format_of(source) == name, logs.read)
+
+
+def _is_from_wechat(source: Source) -> bool:
+    return table.is_from_wechat(source) or logs.format_of(source) == "wechat"
+
+
+def _read_wechat(source: Source) -> Iterator[Item]:
+    return table.read(source) if table.recognises(source) else logs.read(source)
+
+
 _read_json = partial(json_files.read_document, parse=nested.json_events)
 _read_yaml = partial(json_files.read_document, parse=nested.yaml_events)
 # The first that recognises a file wins, so the most reliable tests come first.
 FORMATS = [
     Format("cornell", cornell.recognises, cornell.read, cornell.strip_markup, cornell.files),
+    Format("parquet", parquet.recognises, parquet.read),
     Format("convokit", convokit.recognises, convokit.read, cornell.strip_markup),
     Format("telegram", telegram.recognises, telegram.read),
-    Format("whatsapp", whatsapp.recognises, whatsapp.read),
+    Format("messenger", messenger.recognises, messenger.read),
+    Format("card", card.recognises, card.read),
+    _log("whatsapp"),
+    _log("qq"),
+    _log("line"),
+    Format("wechat", _is_from_wechat, _read_wechat),
     Format("dailydialog", dailydialog.recognises, dailydialog.read, dailydialog.strip_markup),
     Format("conv", conv.recognises, conv.read, conv.strip_markup),
     Format("subtitles", subtitles.recognises, subtitles.read),
-    Format("csv", table.recognises, table.read),
     Format("yaml", json_files.recognises_yaml, _read_yaml),
     Format("jsonl", json_files.recognises_lines, json_files.read_lines),
     Format("json", json_files.recognises_document, _read_json),
+    Format("csv", table.recognises, table.read),
+    _log("log"),
     Format(
         "weibo",
         parallel.recognises_weibo,
@@ -58,15 +81,15 @@ FORMATS = [
         parallel.files,
     ),
     Format("parallel", parallel.recognises, parallel.read, None, parallel.files),
-    Format("tsv", table.looks_tabbed, table.read),
+    Format("tsv", table.looks_separated, table.read),
     Format("novel", novel.recognises, novel.read, novel.strip_markup),
     Format("text", lambda _: True, plain.read),
 ]
 BY_NAME = {format.name: format for format in FORMATS}
 PUBLISHED = ("cornell", "convokit", "dailydialog", "conv", "weibo", "subtitles", "novel")
 """The layouts of published corpora. A model that learns from any other is private."""
-_EXPORTS = ("telegram", "whatsapp")
-_BUNDLED = ("cornell", "convokit", "dailydialog", *_EXPORTS)
+_EXPORTS = ("telegram", "messenger", "whatsapp", "qq", "line", "wechat", "log")
+_BUNDLED = ("cornell", "convokit", "dailydialog", "telegram", "messenger", "whatsapp")
 """These come in a folder with other files, which are not dialogues."""
 
 
@@ -79,7 +102,7 @@ class DetectedInput:
     def is_export(self) -> bool:
         """Also when another format was asked for, which must not make a chat public."""
         first = self.sources[0]
-        return self.format.name in _EXPORTS or any(BY_NAME[n].recognises(first) for n in _EXPORTS)
+        return self.format.name in _EXPORTS or _recognise(first).name in _EXPORTS
 
     @property
     def is_published(self) -> bool:
@@ -96,6 +119,7 @@ def _chosen(group: PathContents, forced: Format | None) -> dict[Source, Format]:
         (source,) = group.sources
         if not source.head.strip():
             raise BackchatError(f"{source} is empty; name a file that holds dialogues")
+        discord.refuse(source)
         return {source: forced or _recognise(source)}
     found, unreadable = {}, []
     for source in group.sources:
@@ -104,6 +128,8 @@ def _chosen(group: PathContents, forced: Format | None) -> dict[Source, Format]:
                 found[source] = _recognise(source)
         except BackchatError as error:
             unreadable.append(error)
+        if source in found:
+            discord.refuse(source)
     bundles = {source: format for source, format in found.items() if format.name in _BUNDLED}
     if unreadable and not bundles:
         raise unreadable[0]
@@ -124,6 +150,8 @@ def detect_inputs(
     taken: set[str] = set()
     for source, found in chosen.items():
         if source.identity not in taken:
+            if found.name == "text" and not format:
+                plain.check(source)
             readings.append(DetectedInput(found, found.files(source, given)))
             taken.update(s.identity for s in readings[-1].sources)
     ignored = [name for group in groups for name in group.ignored]

@@ -1,5 +1,6 @@
 """Streams the items of long lists out of a JSON or YAML document, without holding the rest."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,6 +14,7 @@ Event = tuple[str, Any]
 """As ijson's: `start_map`, `end_map`, `start_array`, `end_array`, or else a key or a scalar."""
 Keys = tuple[str, ...]
 DEEPEST = 50
+_CUT_SHORT = re.compile(r" +#\w.*")
 _YAML_KINDS = {
     "MappingStartEvent": "start_map",
     "MappingEndEvent": "end_map",
@@ -65,11 +67,24 @@ def yaml_events(source: Source) -> Iterator[Event]:
     """The parser's events rather than its values, so that `yes` and `10:30` stay text."""
     import yaml
 
+    lines, number, line = source.lines(), 0, ""
     try:
         with open_text(source.file, source.encoding, "replace") as text:
             for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
                 if kind := _YAML_KINDS.get(type(event).__name__):
-                    yield kind, getattr(event, "value", None)
+                    value = getattr(event, "value", None)
+                    if value and not event.style:
+                        while number <= event.end_mark.line:
+                            number, line = next(lines, (number + 1, ""))
+                        # YAML would silently cut "We are #1" down to "We are".
+                        cut = _CUT_SHORT.match(line, event.end_mark.column)
+                        value += cut[0] if cut else ""
+                    yield kind, value
+    except yaml.reader.ReaderError as error:
+        place = next(source.lines_holding(chr(error.character)), 1)
+        raise BackchatError(
+            f"{source}, line {place} holds the control character {error.character:#x}; delete it"
+        ) from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""

@@ -1,35 +1,127 @@
-"""Plain text: one turn a line, perhaps after `Name:`, and a blank line between dialogues."""
+"""Plain text: one turn a line, perhaps after a name; a blank line or a rule between dialogues."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from engine.errors import BackchatError
 from training.data.dialogues import Dialogue
+from training.data.readers.message_rows import are_names
 from training.data.readers.source import Item, Source
+from training.data.readers.stamps import DATE, DAY_LINE, STAMP, TIME
 from training.data.readers.turns import attributed, kind_of
 
-_LABELLED = re.compile(r"([^\W\d][\w .'-]{0,24}?) ?[:：](?!//)(.*)")
+_NAME = r"[^\W\d][\w .'-]{0,24}?"
+_BULLET = r"(?:\d{1,6}[.)、] ?|[*•>-] |#{1,4} )?"
+_LABELS = [
+    re.compile(
+        rf"{_BULLET}\*{{0,2}}({_NAME})(?: ?[(（][^()（）]{{1,30}}[)）])?\** ?[:：](?!//)\**(.*)"
+    ),
+    re.compile(rf"[\[<【(]\|?({_NAME})\|?[\]>】)][:：]?(.*)"),
+    re.compile(rf"({_NAME})(?:>+| [–—-]) (.*)"),
+    re.compile(rf"{_BULLET}([QA问答]\d*)[.)、](.*)"),
+    re.compile(r"([^\s:：]{1,30}(?: [^\s:：]{1,20})?)(?:：|: )(.*)"),
+]
+_NUMBERED_ROLE = re.compile(r"([QA问答]|question|answer|问题|回答|答案) ?\d+", re.IGNORECASE)
+_INLINE_ANSWER = re.compile(r"(?:(?<=\s)(?=A[:：])|(?<=[\s？。?])(?=答[:：]))")
+_RULE = re.compile(
+    r"(?:[=*_#~—+-] ?){3,}|[=*_#~—-]{2,} ?[^=*]{1,40}? ?[=*_#~—-]{2,}|<\|?(?:endoftext|start|end"
+    r"|eod)\|?>"
+    r"|#{0,4} ?[\[【]?(?:dialog(?:ue)?|conversation|example|scene|对话|场景) ?#?\d+[\]】]?[:：.]?",
+    re.IGNORECASE,
+)
+_LIST_MARK = re.compile(r"(?:\d{1,6}(?:[.)] |、)|[*•–—>-] )(?=\S)")
+_NOT_SPEECH = {
+    "time stamps": re.compile(
+        rf".{{0,300}}?{STAMP}|[\[(]?(?:{DATE}|{TIME})[\])]?(?:$|[\s,|-]+\S+\s?[:：|]|\t)"
+        rf"|[\[(]{TIME}[\])]"
+        rf"|\d\d:\d\d(?::\d\d)? |.{{0,300}}[\[(]{TIME}[\])]|{DAY_LINE.pattern}$"
+    ),
+    "tags or code": re.compile(
+        r"</?[a-zA-Z!?][^<>]*>(?:$|.*>$)|[{}\[\]],?$|\"\w+\": |\w+ ?= ?\S+$"
+    ),
+    "columns of numbers": re.compile(r"(?:\S+[ ,;])?(?:-?\d[\d.e-]{0,30}[ ,;]){2}-?\d[\d.e-]*"),
+    "separators": re.compile(r"[^\t|]{1,999}(?:\t|\|| => | -> |\+\+\+\$|__eou__)"),
+}
 
 
-def _has_labels(source: Source) -> bool:
-    """A colon alone proves little: nearly every line must have a name, and names must recur."""
-    lines = source.first_lines
-    names = [match[1] for line in lines if (match := _LABELLED.match(line))]
-    known = len(set(names)) < len(names) or all(map(kind_of, names))
-    return known and len(names) >= 0.8 * len(lines)
+def _content(source: Source) -> list[str]:
+    return [line for line in source.first_lines if not _RULE.fullmatch(line)]
 
 
-def _messages(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+def _role(name: str) -> str:
+    numbered = _NUMBERED_ROLE.fullmatch(name)
+    return numbered[1] if numbered else name.strip()
+
+
+def label_of(source: Source) -> re.Pattern[str] | None:
+    """A colon alone proves little: many lines must have a name, and names must recur."""
+    lines = _content(source)
+    for label in _LABELS:
+        names = [_role(match[1]) for line in lines if (match := label.match(line))]
+        distinct, roles = len(set(names)), all(map(kind_of, names))
+        if names and len(names) >= 0.8 * len(lines) and (distinct < len(names) or roles):
+            return label
+        # Turns of several lines.
+        if distinct > 1 and 5 * len(names) >= len(lines) and (2 * distinct <= len(names) or roles):
+            return label
+    return None
+
+
+def _names_above(source: Source) -> re.Pattern[str] | None:
+    """As in a script, where a name has a line of its own above each speech."""
+    lines = _content(source)
+    names, texts = lines[::2], lines[1::2]
+    if len(names) < 4 or not are_names(names, texts):
+        return None
+    return re.compile(f"({'|'.join(map(re.escape, set(names)))})()$")
+
+
+def check(source: Source) -> None:
+    """Refuses a file whose lines are plainly something other than turns."""
+    label = label_of(source)
+    lines = [(n, line.strip()) for n, line in enumerate(source.head.split("\n"), 1) if line.strip()]
+    lines = [(n, line) for n, line in lines if not _RULE.fullmatch(line)]
+    for cause, pattern in _NOT_SPEECH.items():
+        found = [number for number, line in lines if pattern.match(line[:999])]
+        share = 0.5 if label and cause != "time stamps" else 0.3
+        if len(found) > 1 and len(found) > share * len(lines):
+            raise BackchatError(
+                f"{source} is full of {cause} (as on line {found[0]}), in a layout that is not "
+                "known; save it as a table with the columns speaker and text, or pass "
+                "--format text to learn each line as it is"
+            )
+
+
+def _messages(lines: Iterable[str], label: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     speaker = ""
     for line in lines:
-        if match := _LABELLED.match(line):
-            speaker, line = match.groups()
-        yield speaker, line.strip()
+        for part in _INLINE_ANSWER.split(line, 1) if line[0] in "Q问" else [line]:
+            if match := label.match(part):
+                speaker, part = _role(match[1]), match[2]
+            yield speaker, part.strip()
+
+
+def _blocks(source: Source, blank_ends: bool) -> Iterator[list[str]]:
+    lines = (line.strip() for _, line in source.lines() if blank_ends or line.strip())
+    for filled, block in groupby(lines, lambda line: bool(line) and not _RULE.fullmatch(line)):
+        if filled:
+            yield list(block)
+
+
+def _blank_lines_end_dialogues(source: Source, label: re.Pattern[str]) -> bool:
+    """They do not where one follows every turn."""
+    blocks = groupby(map(str.strip, source.head.split("\n")), bool)
+    return any(len(attributed(_messages(b, label)).turns) > 1 for filled, b in blocks if filled)
 
 
 def read(source: Source) -> Iterator[Item]:
-    labelled = _has_labels(source)
-    for filled, lines in groupby((line.strip() for _, line in source.lines()), bool):
-        if filled:
-            block = list(lines)
-            yield attributed(_messages(block)) if labelled else Dialogue.of(block)
+    if label := label_of(source) or _names_above(source):
+        for block in _blocks(source, _blank_lines_end_dialogues(source, label)):
+            yield attributed(_messages(block, label))
+    else:
+        lines = _content(source)
+        listed = sum(bool(_LIST_MARK.match(line)) for line in lines) >= 0.4 * len(lines) > 0.4
+        for block in _blocks(source, blank_ends=True):
+            marks = (_LIST_MARK.match(line) if listed else None for line in block)
+            yield Dialogue.of(t[m.end() :] if m else t for t, m in zip(block, marks, strict=True))

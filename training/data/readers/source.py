@@ -1,6 +1,7 @@
 """Finds the corpus files behind a path (a file, a folder or a zip), and reads their text."""
 
 import functools
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,12 +26,18 @@ _NOT_TEXT = {
     **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "save it as CSV"),
     **dict.fromkeys([".doc", ".docx", ".rtf", ".pdf", ".epub"], "save it as plain text"),
     **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "unpack it and name the folder"),
-    **dict.fromkeys([".html", ".htm", ".xml"], "export it as JSON or plain text"),
-    **dict.fromkeys([".parquet", ".arrow"], "convert it to JSON Lines"),
+    **dict.fromkeys([".html", ".htm", ".mht", ".xml"], "export it as JSON or plain text"),
+    **dict.fromkeys([".png", ".webp", ".charx"], "export a character card as JSON"),
+    **dict.fromkeys([".db", ".bak", ".crypt14", ".crypt15"], "export the chat as text or CSV"),
+    ".arrow": "convert it to Parquet or JSON Lines",
 }
 _IN_FOLDERS = {".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".conv", ".yml", ".yaml", ""}
 _IN_FOLDERS |= {".srt", ".ass", ".ssa", ".vtt", ".enc", ".dec", ".src", ".tgt", ".from", ".to"}
 _IN_FOLDERS |= {".post", ".response", ".source", ".target", ".question", ".answer", ".q", ".a"}
+_IN_FOLDERS |= {".parquet", ".log"}
+_PAGES = (".html", ".htm")
+_TELEGRAM_PAGE = re.compile(r'<title>Exported Data<|class="message default')
+_DISCORD_PAGE = re.compile(r"chatlog__|preamble__guild")
 _NOT_CORPORA = ("readme", "licen", "copying", "changelog", "meta.json")
 
 
@@ -95,6 +102,8 @@ class Source:
     @functools.cached_property
     def encoding(self) -> str:
         _check_unpacked_size(self.file)  # here, because all reading starts here, and once
+        if self.suffix == ".parquet":
+            return "utf_8"
         return self._given_encoding or encoding_of(self.file)
 
     @property
@@ -143,6 +152,8 @@ class Source:
 
 @functools.lru_cache(maxsize=4)  # a folder may hold thousands of files
 def _head(source: Source) -> str:
+    if source.suffix == ".parquet":
+        return "PAR1"  # its mark; the rest is not text
     head = next(source.blocks())
     if head.count("\0") > 3 + len(head) / 20:
         raise BackchatError(f"{source} is not text; save it as UTF-8 text or CSV")
@@ -187,8 +198,22 @@ def _folder(folder: File, encoding: str | None) -> PathContents:
         else:
             ignored.append(file.name)
     if not sources:
+        for file in _walk(folder):
+            if file.suffix.lower() in _PAGES:
+                return PathContents([Source(file, encoding)])  # to be refused with its cause
         raise BackchatError(f"{folder} holds no corpus files; name the files themselves")
     return PathContents(sources, True, tuple(ignored))
+
+
+def _check_is_text(source: Source) -> None:
+    if not (advice := _NOT_TEXT.get(source.suffix)):
+        return
+    kind = f"a {source.suffix} file"
+    if source.suffix in _PAGES and _TELEGRAM_PAGE.search(source.head):
+        kind, advice = "Telegram's HTML export", "export the chat again, with JSON as the format"
+    elif source.suffix in _PAGES and _DISCORD_PAGE.search(source.head):
+        kind, advice = "a Discord export", "Discord's terms forbid training on its messages"
+    raise BackchatError(f"{source} is {kind}, which is not read; {advice}")
 
 
 def _group(path: Path, encoding: str | None, archives: ExitStack) -> PathContents:
@@ -200,10 +225,7 @@ def _group(path: Path, encoding: str | None, archives: ExitStack) -> PathContent
             raise BackchatError(f"{path} can be read only once; save it to a file first")
         if path.suffix.lower() == ".zip":
             return _folder(zipfile.Path(archives.enter_context(zipfile.ZipFile(path))), encoding)
-    source = Source(path, encoding)
-    if advice := _NOT_TEXT.get(source.suffix):
-        raise BackchatError(f"{path} is a {source.suffix} file, which is not read; {advice}")
-    return PathContents([source])
+    return PathContents([Source(path, encoding)])
 
 
 @contextmanager
@@ -215,4 +237,7 @@ def opened(paths: Sequence[Path], encoding: str | None) -> Iterator[list[PathCon
             f"{encoding!r} is not an encoding; use a name such as utf-8, gbk or cp1252"
         ) from None
     with ExitStack() as archives:
-        yield [_group(path, encoding, archives) for path in paths]
+        groups = [_group(path, encoding, archives) for path in paths]
+        for group in groups:
+            _check_is_text(group.sources[0])
+        yield groups

@@ -27,13 +27,22 @@ def _continues(previous: str, text: str) -> bool:
     return previous[-1] in ",，、" or (unfinished and text.lstrip(".")[:1].islower())
 
 
+def _spoken_lines(source: Source) -> Iterator[str]:
+    """The library takes WebVTT's cue names, notes and styles for text of the cue before."""
+    in_cue, is_vtt = False, source.head.lstrip().startswith("WEBVTT")
+    for _, line in source.lines():
+        in_cue = "-->" in line or (in_cue and bool(line.strip()))
+        if in_cue or not is_vtt or not line.strip() or line.startswith("WEBVTT"):
+            yield line
+
+
 def _cut_cues(source: Source) -> Iterator[str]:
     """The file's lines. The library's time grows with the square of a cue's length."""
     from pysubs2 import formats
 
     kind = formats.get_format_class(formats.autodetect_format(source.head[:10_000]))
     stamp, room = getattr(kind, "TIMESTAMP", None), LONGEST_CUE
-    for _, line in source.lines():
+    for line in _spoken_lines(source):
         # Where times have no line of their own, each line is a cue.
         if stamp is None or len(stamp.findall(line[:LONGEST_CUE])) == 2:
             room = LONGEST_CUE

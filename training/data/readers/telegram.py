@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from training.data.readers import nested
+from training.data.readers.exports import ExportedMessage, conversations
 from training.data.readers.source import BrokenRow, Item, Skipped, Source
-from training.data.readers.turns import ExportedMessage, conversations
 
 _CHATS = {("messages",), ("chats", "list", "messages"), ("left_chats", "list", "messages")}
 _SIGN = re.compile(
@@ -40,10 +40,12 @@ def _message(row: Any, topics: set[int]) -> ExportedMessage:
     if "reply_to_peer_id" in row:
         answers = -1  # a message of another chat, whose number means nothing here
     author = str(row.get("from") or row.get("from_id") or "Deleted account")
+    message = ExportedMessage(float(time), author, text, number, answers)
+    message.account = str(row.get("from_id") or "")
     # In a forum, a message that answers nobody points at the line that opened its topic.
     if answers in topics:
-        return ExportedMessage(float(time), author, text, number, topic=answers)
-    return ExportedMessage(float(time), author, text, number, answers)
+        message.answers, message.topic = None, answers
+    return message
 
 
 def _chat(source: Source, place: str, rows: Iterable[Any]) -> Iterator[Item]:

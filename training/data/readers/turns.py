@@ -1,22 +1,20 @@
-"""Builds dialogues from messages: by their speakers, their reply links or their times."""
+"""Builds dialogues from messages: by their speakers or their reply links."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from engine.text.tables import column_kind
 from training.data.dialogues import Dialogue
-from training.data.readers.source import Item, extended
+from training.data.readers.source import extended
 
 _MORE_KINDS = {
     **dict.fromkeys(["user", "human", "instruction", "context", "post", "src"], "question"),
     **dict.fromkeys(["assistant", "gpt", "chatgpt", "bot", "model"], "answer"),
-    **dict.fromkeys(["completion", "target", "tgt"], "answer"),
+    **dict.fromkeys(["completion", "chosen", "target", "tgt"], "answer"),
 }
 _NOT_SPEAKERS = {"system", "developer", "tool", "function", "function_call", "observation"}
 _CONTEXT_TURNS = 4
-SILENCE_SECONDS = 3600
 
 
 @functools.lru_cache(maxsize=1024)
@@ -71,53 +69,3 @@ def threads(turns: Sequence[ThreadTurn]) -> Iterator[Dialogue]:
             tuple(range(first_reply, len(chain))),
             tuple(turns[i].speaker for i in chain),
         )
-
-
-@dataclass(frozen=True, slots=True)
-class ExportedMessage:
-    time: float
-    author: str
-    text: str
-    """Empty for media, which keeps its place so that its neighbours are not taken for a pair."""
-    id: int | None = None
-    answers: int | None = None
-    topic: int | None = None
-
-
-def _dialogue_gap(messages: Sequence[ExportedMessage]) -> float:
-    """The pause that ends a dialogue: an hour, or more in a chat whose pace is slower."""
-    gaps = sorted(abs(later.time - earlier.time) for earlier, later in pairwise(messages))
-    return max(SILENCE_SECONDS, 2 * gaps[len(gaps) // 10] if gaps else 0)
-
-
-def conversations(messages: Sequence[ExportedMessage]) -> Iterator[Item]:
-    silence = _dialogue_gap(messages)
-    turns: list[ThreadTurn] = []
-    place_of: dict[int, tuple[int, int | None]] = {}  # by message id: its turn and its topic
-    latest: dict[int | None, tuple[int, float]] = {}  # by topic: its last turn, and when
-    for message in messages:
-        target, topic = None, message.topic
-        if message.answers is not None:
-            target, topic = place_of.get(message.answers, (None, topic))
-        last, then = latest.get(topic, (None, 0))
-        gap = abs(message.time - then)
-        parent = last if message.answers is None and gap <= silence else target
-        if (
-            last is not None
-            and turns[last].speaker == message.author
-            and gap <= SILENCE_SECONDS
-            and (
-                message.answers is None
-                or (target is not None and target in (last, turns[last].parent))
-            )
-        ):
-            turns[last].text = extended(turns[last].text, message.text).strip()
-        else:
-            if parent is not None and turns[parent].speaker == message.author:
-                parent = None
-            last = len(turns)
-            turns.append(ThreadTurn(message.author, message.text, parent))
-        latest[topic] = last, message.time
-        if message.id is not None:
-            place_of[message.id] = last, topic
-    return threads(turns)

@@ -125,7 +125,7 @@ def test_a_file_too_large_for_the_memory_gives_one_line(monkeypatch):
     def full(_):
         raise MemoryError
 
-    monkeypatch.setattr("training.data.readers.plain._has_labels", full)
+    monkeypatch.setattr("training.data.readers.plain.label_of", full)
     with pytest.raises(BackchatError, match="x needs more memory"):
         read(*write({"x": "a\nb\n"}))
     assert not Path("out").exists()
