@@ -185,6 +185,9 @@ class Intake:
                 await self._notify(message.for_notice("care"), "busy_care")
             else:
                 await self._notify_once(incoming, message, refusal or "busy")
+        for arrival in arrivals if self._bot.is_away else ():
+            if not arrival.refusal and arrival.sounds_like_a_cry():
+                await self._notify(arrival.message.for_meanwhile("care"), "busy_care")
 
     async def _notify_once(self, incoming: Incoming, message: Message, phrase: str) -> None:
         notice = (message.chat.room, phrase == "unlisted")

@@ -33,6 +33,10 @@ class Arrival(NamedTuple):
     def is_talk(self) -> bool:
         return bool(self.message.text) and self.incoming.command in (None, "chat")
 
+    def sounds_like_a_cry(self) -> bool:
+        message = self.message
+        return self.is_talk and not message.overheard and speaks_of_self_harm(message.text)
+
 
 def regrouped(arrivals: Sequence[Arrival], now: float) -> list[Arrival]:
     """Each person's old messages next to their first, because a worker joins only neighbours."""
@@ -67,8 +71,7 @@ class Queueing:
 
     def _spared(self, arrival: Arrival) -> Arrival:
         """A cry for help that its wording shows passes the limits, up to one of its own."""
-        message = arrival.message
-        is_cry = arrival.is_talk and not message.overheard and speaks_of_self_harm(message.text)
+        message, is_cry = arrival.message, arrival.sounds_like_a_cry()
         if is_cry and self._limiter.admit({message.author: _CRIES_FOR_HELP}, message.at):
             return arrival._replace(refusal=None, exempt=True, is_cry=True)
         return arrival

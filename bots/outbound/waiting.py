@@ -8,6 +8,7 @@ from cachetools import TTLCache
 from bots.locales import say
 from bots.state.bot import Bot
 from engine.queue.messages import Message
+from engine.replies.self_harm import speaks_of_self_harm
 
 SLOW_SECONDS = 1.5
 _TICK_SECONDS = 0.5
@@ -31,9 +32,10 @@ class WaitingNotifier:
             if not (slow := await self._waiting(_TYPING_CHATS, SLOW_SECONDS)):
                 self._notified.clear()
             if await self._bot.selector.workers():
-                last_worker = time.monotonic()
+                last_worker, self._bot.is_away = time.monotonic(), False
                 await self._show_typing(slow)
             elif time.monotonic() - last_worker > grace:
+                self._bot.is_away = True
                 await self._report_no_worker(grace)
 
     async def _waiting(self, count: int, seconds: float) -> list[Message]:
@@ -53,7 +55,8 @@ class WaitingNotifier:
         for message in await self._waiting(2 * self._bot.settings.bot_queue, grace):
             if (key := (message.chat.place, message.id)) not in self._notified:
                 self._notified.add(key)
-                # Without the route, which the answer itself will need.
-                notice = message.for_notice("away").model_copy(update={"route": ""})
-                await self._bot.store.post(notice.reply(say(message.language, "away"), time.time()))
+                is_cry = speaks_of_self_harm(message.text)
+                notice = message.for_meanwhile("care" if is_cry else "away")
+                text = say(message.language, "busy_care" if is_cry else "away")
+                await self._bot.store.post(notice.reply(text, time.time()))
         await asyncio.sleep(min(grace / 5, 1.0))

@@ -63,6 +63,8 @@ class Bot:
     settings: BotSettings
     latencies: deque[float] = field(default_factory=lambda: deque(maxlen=500))
     """Seconds from message to delivered answer, for the latest answers."""
+    is_away: bool = False
+    """No worker has run for some seconds."""
 
     async def preferences(self, rooms: Sequence[str]) -> dict[str, Preferences]:
         defaults = Preferences(trigger=self.settings.trigger, memory=self.settings.memory)

@@ -145,6 +145,10 @@ class Message(Envelope):
         """The message under another id, for a notice that is not its answer."""
         return self.model_copy(update={"id": f"{self.id}-{subject}"})
 
+    def for_meanwhile(self, subject: str) -> Self:
+        """The same without the route, which the answer itself will need."""
+        return self.for_notice(subject).model_copy(update={"route": ""})
+
     def reply(self, text: str, at: float, covers: int = 0, notice: Notice | None = None) -> "Reply":
         fields = {**vars(self), "text": text, "at": at, "asked_at": self.at}
         return Reply(**fields, covers=covers, notice=notice)

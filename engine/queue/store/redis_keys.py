@@ -32,7 +32,7 @@ OTHERS_SECONDS = 30.0
 """How long a process that lacks the key waits for another to bring it."""
 _POINTER = "backchat:key"
 """Holds the oldest key's day, and the hash of its script."""
-_TEXT_FIELDS = ("text", "said", "reply")
+_TEXT_FIELDS = ("text", "quoted", "said", "reply")
 _NONCE_BYTES = 12
 log = logging.getLogger(__name__)
 

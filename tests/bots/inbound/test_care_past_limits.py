@@ -79,6 +79,15 @@ async def test_with_the_bots_whole_queue_full_the_bot_gives_the_helplines(app, s
         assert await app.texts(2, 1) == [say("en", "busy_care")]
 
 
+async def test_so_it_does_while_no_worker_runs(app, start):
+    async with start(worker=None, takeover_seconds=1):
+        assert await app.ask(1, CRY) == say("en", "busy_care")
+        assert await app.ask(2, "你好") == say("zh", "away")
+        assert await app.ask(2, "我不想活了") == say("zh", "busy_care")
+    async with start():
+        assert (await app.texts(1, 2))[1] == f"echo: {CRY}"
+
+
 async def test_an_expired_backlog_is_read_message_by_message(app, start, start_with_model, store):
     async with start():
         await app.ask(1, "so that Discord's session is known")

@@ -16,7 +16,7 @@ READABLE = {"rdbcompression": "no"}
 
 
 def secret(where=1, text="my secret", author="me"):
-    return message(where, "id", author).model_copy(update={"text": text})
+    return message(where, "id", author).model_copy(update={"text": text, "quoted": text})
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def host(tmp_path):
 
 
 def key_of(folder):
-    (file,) = folder.rglob("key.json")
+    (file,) = folder.glob("redis-*/key.json")
     return DayKey.model_validate_json(file.read_bytes())
 
 
