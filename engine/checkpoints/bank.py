@@ -5,21 +5,23 @@ Free of torch. Contexts and replies come in sets: each reply of a set suits each
 
 import json
 import lzma
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from engine.checkpoints.compact import Floats as Floats
+from engine.checkpoints.compact import Texts, Vectors
 from engine.text.language import Language
 
-Floats = NDArray[np.float32]
-_TEXT_BYTES = 2**28
-_STEP = 0.335  # of a standard deviation: the best spacing of 16 levels for a normal distribution
+_MOST_BYTES = 2**30  # of one part, unpacked
+_TEXTS, _VECTORS = ("borrowed", "messages", "replies"), ("context_vectors", "reply_vectors")
 
 
 class Kind(IntEnum):
@@ -36,41 +38,70 @@ class Kind(IntEnum):
     """The same for answers to the bot."""
 
 
+class SetsOfKind(NamedTuple):
+    sets: NDArray[np.intp]
+    vectors: Floats
+    """Of all their contexts."""
+    starts: NDArray[np.intp]
+
+
 @dataclass(frozen=True)
 class Section:
-    """One language's part of a bank."""
+    """One language's part of a bank. Its texts and vectors are compact once it has been stored."""
 
     kinds: NDArray[np.int32]
     context_starts: NDArray[np.int32]  # [sets + 1]
     reply_starts: NDArray[np.int32]  # [sets + 1]
-    borrowed: list[str]
+    borrowed: Sequence[str]
     """For each set, the terms that its reply took from its conversation, and so assumes."""
-    context_vectors: Floats
-    messages: list[str]
+    context_vectors: Floats | Vectors
+    messages: Sequence[str]
     """Each context's last turn."""
-    reply_vectors: Floats
-    replies: list[str]
+    reply_vectors: Floats | Vectors
+    replies: Sequence[str]
     log_priors: Floats
     """The decoder's log p(reply), with no context."""
     rarity: dict[str, float]
     """Of the commoner terms, from 0 to 1."""
 
     @cached_property
-    def set_of(self) -> NDArray[np.intp]:
+    def set_of(self) -> NDArray[np.int32]:
         """Each reply's set."""
-        return np.repeat(np.arange(len(self.kinds)), np.diff(self.reply_starts))
+        return np.arange(len(self.kinds), dtype=np.int32).repeat(np.diff(self.reply_starts))
 
     @cached_property
-    def sets_of(self) -> dict[Kind, NDArray[np.intp]]:
-        return {kind: np.flatnonzero(self.kinds == kind) for kind in Kind}
+    def set_of_context(self) -> NDArray[np.int32]:
+        return np.arange(len(self.kinds), dtype=np.int32).repeat(np.diff(self.context_starts))
 
     @cached_property
-    def places(self) -> dict[str, list[int]]:
-        """Where each text stands among the replies."""
-        found: dict[str, list[int]] = {}
-        for place, reply in enumerate(self.replies):
-            found.setdefault(reply, []).append(place)
-        return found
+    def context_index(self) -> Vectors:
+        return Vectors.of(self.context_vectors)
+
+    @cached_property
+    def reply_index(self) -> Texts:
+        return Texts.of(self.replies)
+
+    @cached_property
+    def broad(self) -> SetsOfKind:
+        return self._of_kind(Kind.BROAD)
+
+    @cached_property
+    def moves(self) -> SetsOfKind:
+        return self._of_kind(Kind.MOVE)
+
+    def _of_kind(self, kind: Kind) -> SetsOfKind:
+        sets = np.flatnonzero(self.kinds == kind)
+        rows, starts = members(self.context_starts, sets)
+        return SetsOfKind(sets, self.context_vectors[rows], starts)
+
+
+def members(
+    starts: NDArray[np.int32], sets: NDArray[Any]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The places of those sets' contexts or replies, and where among them each set begins."""
+    sizes = starts[sets + 1] - starts[sets]
+    firsts = sizes.cumsum(dtype=np.intp) - sizes
+    return np.arange(sizes.sum()) + (starts[sets] - firsts).repeat(sizes), firsts
 
 
 @dataclass(frozen=True)
@@ -79,42 +110,58 @@ class Bank:
     ranker: Mapping[str, Floats]
 
     def serialize(self) -> bytes:
-        arrays: dict[str, Any] = {f"ranker.{name}": x for name, x in self.ranker.items()}
-        texts: dict[str, dict[str, Any]] = {language: {} for language in self.sections}
-        for language, section in self.sections.items():
-            for name, value in ((f.name, getattr(section, f.name)) for f in fields(section)):
-                if isinstance(value, np.ndarray):
-                    arrays[f"{language}.{name}"] = _to_4_bits(value) if value.ndim == 2 else value
-                else:
-                    texts[language][name] = value
-        packed = lzma.compress(json.dumps(texts, ensure_ascii=False).encode())
-        return safetensors.numpy.save({**arrays, "texts": np.frombuffer(packed, np.uint8)})
+        parts = {"ranker": self.ranker, **{k: _stored(each) for k, each in self.sections.items()}}
+        return safetensors.numpy.save(
+            {f"{part}.{name}": x for part, arrays in parts.items() for name, x in arrays.items()}
+        )
 
     @classmethod
     def parse(cls, serialized: bytes) -> "Bank":
         """Raises ValueError, or safetensors' own error, unless it is a bank."""
         arrays = safetensors.numpy.load(serialized)
         try:
-            texts = lzma.LZMADecompressor().decompress(arrays.pop("texts").tobytes(), _TEXT_BYTES)
-            parts = {"ranker": {}, **json.loads(texts)}
-            for key, array in arrays.items():
+            # Format 2 has every section's texts in one JSON object, and its arrays as they are.
+            texts = json.loads(_unpacked(arrays.pop("texts"))) if "texts" in arrays else {}
+            parts: dict[Any, dict[str, Any]] = {"ranker": {}, **texts}
+            for key in sorted(arrays):
                 part, name = key.split(".")
-                parts[part][name] = _from_4_bits(array) if array.dtype == np.uint8 else array
-            ranker = parts.pop("ranker")
-            return cls({language: Section(**part) for language, part in parts.items()}, ranker)
-        except (lzma.LZMAError, KeyError, TypeError) as error:
+                parts.setdefault(part, {})[name] = arrays.pop(key)
+            ranker, read = parts.pop("ranker"), _from_format_2 if texts else _from_stored
+            return cls({language: read(part) for language, part in parts.items()}, ranker)
+        except (lzma.LZMAError, zlib.error, KeyError, TypeError) as error:
             raise ValueError("not a bank") from error
 
 
-def _to_4_bits(vectors: Floats) -> NDArray[np.uint8]:
-    """Unit vectors, two numbers to a byte. That moves a cosine by about 0.01."""
-    levels = np.floor(vectors * vectors.shape[1] ** 0.5 / _STEP + 8).clip(0, 15).astype(np.uint8)
-    low, high = np.split(levels, 2, axis=1)
-    return np.asarray(low | high << 4)
+def _unpacked(array: NDArray[Any]) -> bytes:
+    return lzma.LZMADecompressor().decompress(array.tobytes(), _MOST_BYTES)
 
 
-def _from_4_bits(packed: NDArray[Any]) -> Floats:
-    vectors: Floats = np.concatenate([packed & 15, packed >> 4], 1, dtype=np.float32)
-    vectors -= 7.5
-    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return vectors
+def _stored(section: Section) -> dict[str, NDArray[Any]]:
+    sets = [section.kinds, np.diff(section.context_starts), np.diff(section.reply_starts)]
+    plain = {
+        "sets": np.concatenate(sets).astype("<i4").tobytes(),
+        "rarity": json.dumps(section.rarity, ensure_ascii=False, separators=(",", ":")).encode(),
+        **{name: Texts.of(getattr(section, name)).joined for name in _TEXTS},
+    }
+    packed = {name: lzma.compress(content) for name, content in plain.items()}
+    for name in _VECTORS:  # zlib, because lzma would take ten times as long to open them
+        packed[name] = zlib.compress(Vectors.of(getattr(section, name)).packed.tobytes())
+    arrays = {name: np.frombuffer(content, np.uint8) for name, content in packed.items()}
+    return {**arrays, "log_priors": section.log_priors}
+
+
+def _from_stored(arrays: dict[str, Any]) -> Section:
+    kinds, *sizes = np.frombuffer(_unpacked(arrays["sets"]), "<i4").reshape(3, -1)
+    starts = [np.insert(each.cumsum(dtype=np.int32), 0, 0) for each in sizes]
+    fields: dict[str, Any] = {name: Texts(_unpacked(arrays[name])) for name in _TEXTS}
+    for name, each in zip(_VECTORS, starts, strict=True):
+        content = zlib.decompressobj().decompress(arrays[name], _MOST_BYTES)
+        fields[name] = Vectors(np.frombuffer(content, np.uint8).reshape(each[-1], -1))
+    rarity = json.loads(_unpacked(arrays["rarity"]))
+    return Section(kinds, *starts, **fields, log_priors=arrays["log_priors"], rarity=rarity)
+
+
+def _from_format_2(fields: dict[str, Any]) -> Section:
+    compact: dict[str, Any] = {name: Texts.of(fields[name]) for name in _TEXTS}
+    compact |= {name: Vectors(fields[name]) for name in _VECTORS}
+    return Section(**fields | compact)

@@ -9,7 +9,7 @@ from engine.text.config import TextConfig
 from engine.text.language import Language
 
 FORMAT = 3
-"""Version 2 adds the sentence encoder and the bank, and 3 the voice. Each is read as it is."""
+"""2 adds the sentence encoder and the bank; 3 the voice and a smaller bank. All are read."""
 MANIFEST, WEIGHTS, TOKENIZER = "manifest.json", "weights.safetensors", "tokenizer.model"
 BANK = "bank.safetensors"
 ENCODER = "encoder"

@@ -147,8 +147,8 @@ async def test_the_starter_talks_and_takes_care_under_default_settings(platform,
     bank = starter.checkpoint.bank.sections
     async with started("run", "run", **platform.env) as process:
         await platform.ready()
-        assert await platform.ask(PERSON, "How are you today?") in bank["en"].places
-        assert await platform.ask(OUTSIDER, "你喜欢听什么歌？") in bank["zh"].places
+        assert await platform.ask(PERSON, "How are you today?") in bank["en"].replies
+        assert await platform.ask(OUTSIDER, "你喜欢听什么歌？") in bank["zh"].replies
         assert "988" in await platform.ask(PERSON, "I can't go on living like this.")
         assert "988" in await platform.ask(PERSON, "Wish me luck.")
         await stop_cleanly(process)

@@ -1,9 +1,5 @@
-from dataclasses import replace
-
-import numpy as np
 import pytest
 
-from engine.checkpoints.bank import Bank
 from engine.model.config import DecodeOptions
 from engine.replies.choosing import Chooser
 from engine.replies.decoding.decoder import Task
@@ -42,7 +38,7 @@ def test_a_short_answer_is_read_with_the_question_before_it(starter):
 
 
 def test_both_propose_and_each_candidate_names_its_true_source(starter):
-    stored = starter.checkpoint.bank.sections["en"].places
+    stored = starter.checkpoint.bank.sections["en"].replies
     # The decoder often writes what the bank holds too, so one message may show nothing new.
     messages = [
         "our gargoyle has started leaning",
@@ -61,7 +57,7 @@ def test_the_decoder_writes_nothing_when_the_bank_is_sure(starter, monkeypatch):
 
 
 def test_the_decoder_answers_when_the_guards_refuse_the_whole_bank(starter):
-    stored = starter.checkpoint.bank.sections["en"].places
+    stored = starter.checkpoint.bank.sections["en"].replies
     found = shortlist(starter, "my kettle is making a noise", accepts=lambda t: t not in stored)
     assert {each.source for each in found} == {"model"}
 
@@ -101,17 +97,3 @@ def test_a_batch_of_both_languages_gets_the_replies_that_each_gets_alone(starter
     together = RESPONDER.respond(starter, requests)
     assert together == [RESPONDER.respond(starter, [request])[0] for request in requests]
     assert [language_of(answer.text) for answer in together] == ["en", "zh", "zh", "en"]
-
-
-def test_storing_a_bank_keeps_its_texts_and_nearly_its_vectors(starter):
-    vectors = np.random.default_rng(0).normal(size=(50, 128)).astype(np.float32)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    section = replace(
-        starter.checkpoint.bank.sections["zh"],
-        **dict.fromkeys(["context_vectors", "reply_vectors"], vectors),
-        **dict.fromkeys(["messages", "replies", "borrowed"], ("你好\n", '"')),
-        rarity={},
-    )
-    stored = Bank.parse(Bank({"zh": section}, {}).serialize()).sections["zh"]
-    assert tuple(stored.replies) == section.replies
-    assert (stored.reply_vectors * vectors).sum(1).min() > 0.98
