@@ -1,4 +1,4 @@
-"""Wires one long-running process: its store, bots, worker and monitor."""
+"""Wires one long-running process: its store, bots, HTTP server, worker and monitor."""
 
 import asyncio
 import gc
@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from bots.platform import Platform
 from bots.service import serve
 from bots.settings import BotSettings
+from bots.web.settings import WebSettings
 from engine.lifecycle import race, stop_signal, together
 from engine.monitoring.monitor import Monitor
 from engine.queue.store import open_store
@@ -31,10 +32,12 @@ def run_process(
     metrics_port: int | None = None,
     terminal_model: str | None = None,
     taught: Sequence[Taught] = (),
+    http: WebSettings | None = None,
 ) -> None:
     """Runs until a signal.
 
     With a `terminal_model`, the store is temporary, and starts with that and with `taught`.
+    With `http`, it also serves the web page and the API, by those settings.
     """
     terminal = terminal_model is not None
 
@@ -45,6 +48,12 @@ def run_process(
                 await TaughtAnswers(store).add(each)
             monitor = Monitor(store, settings, stop)
             monitor.parts = {name: platform.health.state for name, platform in platforms.items()}
+            server = None
+            if http:
+                from bots.web.server import WebServer
+
+                server = WebServer(store, http)
+                monitor.parts["http"] = server.state
             if with_worker:
                 monitor.parts["worker"] = lambda: "starting"
             if metrics_port:
@@ -59,11 +68,13 @@ def run_process(
                     return
                 monitor.parts["worker"] = worker.state
                 parts.append(worker.run(stop))
-                if not platforms:
+                if not (platforms or http):
                     log.info("The worker is ready on %s", worker.models.device)
             gc.freeze()  # a full collection of torch's objects would stall every chat
             selector = ModelSelector(store, terminal=terminal)
             parts += [serve(p, store, selector, settings, stop) for p in platforms.values()]
+            if server:
+                parts.append(server.run(stop))
             if metrics_port:
                 stack.callback(asyncio.create_task(monitor.end_process_if_stuck()).cancel)
             await together(stop, *parts)

@@ -1,13 +1,13 @@
-"""Every setting in one class: the engine's, the bots' and each platform's."""
+"""Every setting in one class: the engine's, the bots', the HTTP server's and each platform's."""
 
 from bots.registry import platforms
-from bots.settings import BotSettings
+from bots.web.settings import WebSettings
 from engine.settings import read_settings
 
-AllSettings: type[BotSettings] = type(
-    "AllSettings", tuple(spec.settings_class() for spec in platforms().values()), {}
+AllSettings: type[WebSettings] = type(
+    "AllSettings", (*(spec.settings_class() for spec in platforms().values()), WebSettings), {}
 )
 
 
-def load_settings() -> BotSettings:
+def load_settings() -> WebSettings:
     return read_settings(AllSettings)

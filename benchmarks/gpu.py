@@ -18,6 +18,7 @@ import typer
 
 from benchmarks import hardware
 from engine.backends.device import pick_device
+from engine.backends.hardware import avoid_triton
 from engine.errors import BackchatError
 
 _ROOT = Path(__file__).resolve().parents[1]
@@ -118,6 +119,7 @@ def main(
 
 
 if __name__ == "__main__":
+    avoid_triton()  # for every step's process
     try:
         typer.run(main)
     except BackchatError as error:

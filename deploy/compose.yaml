@@ -30,6 +30,7 @@ x-environment: &environment
   BACKCHAT_TELEGRAM_WEBHOOK_SECRET: ""
   BACKCHAT_DISCORD_TOKEN: ""
   BACKCHAT_DISCORD_PROXY: ""
+  BACKCHAT_HTTP_TOKEN: ""
 
 x-cpu-image: &cpu-image
   build: { context: .., dockerfile: deploy/Dockerfile, target: worker }
@@ -115,6 +116,17 @@ services:
       <<: *environment
       BACKCHAT_DISCORD_TOKEN: ${BACKCHAT_DISCORD_TOKEN:-}
       BACKCHAT_DISCORD_PROXY: ${BACKCHAT_DISCORD_PROXY:-}
+
+  http:
+    <<: *bot
+    command: [serve]
+    deploy:
+      replicas: 0${BACKCHAT_HTTP_TOKEN:+1}
+    environment:
+      <<: *environment
+      BACKCHAT_HTTP_TOKEN: ${BACKCHAT_HTTP_TOKEN:-}
+      BACKCHAT_HTTP_HOST: 0.0.0.0
+      BACKCHAT_HTTP_NAMES: http,${BACKCHAT_HTTP_NAMES:-}
 
   worker:
     <<: [*worker, *cpu-image]

@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import SplitResult, parse_qs, quote, unquote, urlsplit
@@ -29,11 +29,18 @@ from engine.text.files import read_text
 PREFIX = "BACKCHAT_"
 MAX_CHARACTERS = 4096
 """A longer message keeps its end; no model reads more than that."""
+_MOST_TURNS = 201
 SENTINEL = "+sentinel"
 _REDIS_SCHEMES = ("redis", "rediss", "unix", f"redis{SENTINEL}", f"rediss{SENTINEL}")
 _GPU_BATCH_SIZE = 256
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 S = TypeVar("S", bound="Settings")
+
+
+def readable_end(turns: Sequence[str]) -> list[str]:
+    """As in a chat. A model reads far less, but tokenising the rest would take seconds."""
+    # A string may hold half of a surrogate pair, which no tokenizer takes.
+    return [t[-MAX_CHARACTERS:].encode(errors="replace").decode() for t in turns[-_MOST_TURNS:]]
 
 
 def lower_case(value: object) -> object:
@@ -184,11 +191,13 @@ def _read_env_file(path: Path, fields: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def read_settings(kind: type[S], env_file: Path = Path(".env")) -> S:
+def read_settings(
+    kind: type[S], env_file: Path = Path(".env"), given: Mapping[str, object] | None = None
+) -> S:
     """`kind` has to hold every setting, because an unknown name in the file is an error."""
     saved = _read_env_file(env_file, kind.model_fields) if env_file.is_file() else {}
     try:
-        return kind(**saved)  # type: ignore[arg-type]
+        return kind(**{**saved, **(given or {})})  # type: ignore[arg-type]
     except ValidationError as error:
         field, reason = first_problem(error)
         raise BackchatError(f"Correct {PREFIX}{field.upper()}: {reason}") from None

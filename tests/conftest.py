@@ -8,6 +8,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from backchat.settings import AllSettings
+from engine.backends.hardware import avoid_triton
 from engine.checkpoints.catalog import Catalog
 from engine.queue.store import open_store
 from tests.support.redis_sentinel import RedisSentinel
@@ -23,6 +24,7 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ["PYTHONPATH"] = os.pathsep.join([str(GUARD), str(Path(__file__).parent.parent)])
 os.environ["OMP_NUM_THREADS"] = "1"
+avoid_triton()
 
 hypothesis_settings.register_profile(
     "seeded",

@@ -28,7 +28,7 @@ def test_a_platforms_secrets_reach_only_its_own_service(name):
 
 def test_no_port_is_published_and_training_is_not_given_the_secrets():
     assert not [service for service in SERVICES.values() if "ports" in service]
-    assert OURS.keys() == {"telegram", "discord", "worker", "worker-gpu"}
+    assert OURS.keys() == {"telegram", "discord", "http", "worker", "worker-gpu"}
 
 
 def test_redis_confirms_only_what_it_has_kept():

@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,10 +13,11 @@ from backchat.cli.models import models
 from backchat.cli.options import advice_for
 from backchat.cli.prepare import prepare
 from backchat.cli.reply import reply
-from backchat.cli.run import chat, doctor, platform_command, run, worker
+from backchat.cli.run import chat, doctor, platform_command, run, serve, worker
 from backchat.cli.train import train
 from backchat.cli.writer import writers
 from bots.registry import platforms
+from engine.backends.hardware import avoid_triton
 from engine.errors import BackchatError
 
 app = typer.Typer(
@@ -27,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(chat)
+app.command()(serve)
 for spec in platforms().values():
     app.command(spec.name, help=f"Run only the {spec.name.title()} bot, over Redis.")(
         platform_command(spec)
@@ -43,7 +46,26 @@ app.add_typer(answers, name="answers")
 log = logging.getLogger("backchat")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"backchat {version('backchat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    avoid_triton()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -68,17 +68,25 @@ def use(name: Name) -> None:
 
 
 @models.command()
-def allow(name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows it.")]) -> None:
-    """Let a private checkpoint serve one chat."""
+def allow(
+    name: Name, chat: Annotated[str, Argument(help="The chat, as /id shows it; or web.")]
+) -> None:
+    """Let a private checkpoint serve one chat, or the web page and API."""
+    from engine.queue.calls import WEB
+
     settings = start()
     sha256 = _catalog(settings).manifest(name).weights_sha256
-    if not re.fullmatch(r"[a-z]+:\d+:-?\d+", chat):
+    if chat != WEB and not re.fullmatch(r"[a-z]+:\d+:-?\d+", chat):
         first = next(iter(platforms().values()))
         raise BackchatError(
-            f"Name the chat as /id shows it there, like {first.name}:{first.example_room}"
+            f"Name the chat as /id shows it there, like {first.name}:{first.example_room}; "
+            f"or {WEB}, for `backchat serve`"
         )
     with_selector(settings, lambda selector: selector.allow(name, sha256, chat))
-    typer.echo(f"An admin can now send /model {name} in {chat}.")
+    if chat == WEB:
+        typer.echo(f"Whoever can use the web page or the API can now choose {name}.")
+    else:
+        typer.echo(f"An admin can now send /model {name} in {chat}.")
 
 
 @models.command("import")

@@ -12,7 +12,7 @@ from bots.registry import platforms
 from engine.errors import BackchatError, how_to_install
 
 if TYPE_CHECKING:
-    from bots.settings import BotSettings
+    from bots.web.settings import WebSettings
     from engine.model.config import DecodeOptions, Method
     from engine.queue.switch import ModelSelector, ProbeResult
     from engine.queue.taught import Taught
@@ -33,6 +33,7 @@ KeepSecrets = Annotated[
 ]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 _EXTRAS = {
+    "bots": "aiohttp",
     "model": "bm25s ijson numpy onnxruntime pysubs2 safetensors sentencepiece snowballstemmer yaml",
     "words": "jieba",
     "train": "jinja2 onnx pyarrow torch",
@@ -40,7 +41,7 @@ _EXTRAS = {
 }
 
 
-def start(quiet: bool = False) -> "BotSettings":
+def start(quiet: bool = False) -> "WebSettings":
     """Every command's first step."""
     from backchat.settings import load_settings
     from engine.monitoring.logs import set_up_logging

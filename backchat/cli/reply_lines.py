@@ -7,15 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from engine.model.config import DecodeOptions
 from engine.replies.responder import Answer, Request
-from engine.settings import MAX_CHARACTERS
+from engine.settings import readable_end
 from training.data.dialogues import Dialogue
-
-_MOST_TURNS = 201
-
-
-def _readable_end(turns: Sequence[str]) -> list[str]:
-    """As in a chat. A model reads far less, but tokenising the rest would take seconds."""
-    return [turn[-MAX_CHARACTERS:] for turn in turns[-_MOST_TURNS:]]
 
 
 def ready_batches(dialogues: Iterable[Dialogue], size: int) -> Iterator[list[Dialogue]]:
@@ -56,7 +49,7 @@ def reply_lines(
     for batch in batches:
         requests = [
             Request(
-                _readable_end(dialogue.turns),
+                readable_end(dialogue.turns),
                 options,
                 None if seed is None else (seed << 32) + done + i,
             )

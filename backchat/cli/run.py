@@ -1,23 +1,32 @@
-"""`backchat run`, `chat`, `worker`, `doctor` and each platform's command."""
+"""`backchat run`, `chat`, `serve`, `worker`, `doctor` and each platform's command."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
 from backchat.cli.options import Model, default_model, start, taught_answers
 from bots.registry import PlatformSpec, platforms
+from bots.web import DEFAULT_PORT
 from engine.errors import BackchatError
 
-_RUN_METRICS_PORT, _WORKER_METRICS_PORT = 9700, 9730
+_RUN_METRICS_PORT, _WORKER_METRICS_PORT, _SERVE_METRICS_PORT = 9700, 9730, 9740
 
 
-def run() -> None:
-    """Serve each platform that has a token, with a worker. With no token, chat in the terminal."""
+def run(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Also serve the web page and API there.")
+    ] = None,
+) -> None:
+    """Serve each platform that has a token, with a worker. With no token or port, chat here."""
     from backchat.process import run_process
 
     settings, specs = start(), platforms().values()
-    if adapters := {s.name: s.adapter_class()(settings) for s in specs if s.has_token(settings)}:
-        run_process(settings, adapters, metrics_port=_RUN_METRICS_PORT)
+    adapters = {s.name: s.adapter_class()(settings) for s in specs if s.has_token(settings)}
+    port = settings.http_port if port is None else port
+    http = None if port is None else settings.model_copy(update={"http_port": port})
+    if adapters or http:
+        run_process(settings, adapters, metrics_port=_RUN_METRICS_PORT, http=http)
     else:
         variables = " or ".join(spec.token_variable for spec in specs)
         typer.echo(f"No {variables} is set, so the chat is here.", err=True)
@@ -35,6 +44,20 @@ def chat(model: Model = None) -> None:
     taught = holding_in(taught_answers(settings), EVERYWHERE) if model is None else []
     console = {"console": Console(settings.name)}
     run_process(terminal_settings(settings), console, terminal_model=name, taught=taught)
+
+
+def serve(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help=f"By default, {DEFAULT_PORT}.")
+    ] = None,
+) -> None:
+    """Serve the web page and OpenAI's chat API: with a worker, or over Redis without one."""
+    from backchat.process import run_process
+
+    settings = start()
+    port = next(each for each in (port, settings.http_port, DEFAULT_PORT) if each is not None)
+    http = settings.model_copy(update={"http_port": port})
+    run_process(settings, {}, not settings.redis_url, _SERVE_METRICS_PORT, http=http)
 
 
 def _run_over_redis(spec: PlatformSpec | None) -> None:

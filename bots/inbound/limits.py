@@ -20,6 +20,10 @@ class Rate(NamedTuple):
     at_once: int
 
 
+CRIES_FOR_HELP = Rate(3, 3)
+"""They pass every other limit, up to this one."""
+
+
 def rates_for(bot: Bot, incoming: Incoming, for_worker: bool, backlog: bool) -> dict[str, Rate]:
     """The limits that a message counts against, by the name of their bucket."""
     user_rate, chat_rate, room = bot.settings.user_rate, bot.settings.chat_rate, incoming.chat.room

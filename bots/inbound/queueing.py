@@ -5,7 +5,7 @@ import time
 from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
-from bots.inbound.limits import Rate, RateLimiter
+from bots.inbound.limits import CRIES_FOR_HELP, Rate, RateLimiter
 from bots.platform import Incoming
 from bots.state.bot import Bot
 from engine.queue.messages import Message
@@ -15,7 +15,7 @@ REGROUP_SECONDS = 30.0
 """From this age on, one person's messages are answered together even if others' lie between."""
 STANDSTILL_SECONDS = 60.0
 _RETRY_SECONDS = 0.5
-_CRIES_FOR_HELP, _SET_ASIDE = Rate(3, 3), Rate(30, 60)
+_SET_ASIDE = Rate(30, 60)
 _MOST_FULL_CHATS = 8  # in one batch; with more, it is the bot's whole queue that is full
 
 
@@ -72,7 +72,7 @@ class Queueing:
     def _spared(self, arrival: Arrival) -> Arrival:
         """A cry for help that its wording shows passes the limits, up to one of its own."""
         message, is_cry = arrival.message, arrival.sounds_like_a_cry()
-        if is_cry and self._limiter.admit({message.author: _CRIES_FOR_HELP}, message.at):
+        if is_cry and self._limiter.admit({message.author: CRIES_FOR_HELP}, message.at):
             return arrival._replace(refusal=None, exempt=True, is_cry=True)
         return arrival
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import sys
 import warnings
 from functools import cache
@@ -14,6 +15,11 @@ Device = str
 CPU: Device = "cpu"
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 log = logging.getLogger(__name__)
+
+
+def avoid_triton() -> None:
+    """Call before importing torch, or it hands some of a GPU's work to Triton and a C compiler."""
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 
 def _has_driver() -> bool:
@@ -32,6 +38,7 @@ def gpu_problem(index: int = 0) -> str | None:
     """
     if not find_spec("torch"):
         return f"torch is not installed; {how_to_install('train')}"
+    avoid_triton()
     import torch
 
     if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
