@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
-# torch takes gigabytes, and talking needs it only on a GPU.
-TALKING = bots,model$(shell nvidia-smi --list-gpus 2>/dev/null | grep -q ^GPU && echo ,train)
+# torch takes gigabytes, and talking needs it only on a GPU. Where it is already, training stays.
+GPU = $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU)
+TALKING = bots,model$(if $(GPU)$(wildcard .venv/lib/*/site-packages/torch),$(COMMA)train)
+COMMA := ,
 
 .PHONY: run test test-all lint gpu
 

@@ -1,16 +1,14 @@
 """Measures what the machine can do at best: `python -m benchmarks.hardware [--device cuda]`.
 
-The ceilings are the best rates that torch's libraries reach on large, square work. They are not
-the data sheet's, which no program reaches.
+The ceilings are the best rates that torch and ONNX Runtime reach on large, square work. They are
+not the data sheet's, which no program reaches.
 """
 
 import math
 import platform
 import re
 import time
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +19,7 @@ import typer
 from engine.backends.device import pick_device, training_dtype
 
 _SECONDS = 0.4
+_INT8_FLAGS = "avx512_vnni", "avx_vnni", "dot"
 _CACHE_BYTES, _MEMORY_BYTES = 8 * 2**20, 2**30
 
 
@@ -52,7 +51,7 @@ def native_types(device: torch.device) -> list[str]:
     has = {
         "float32": True,
         "bfloat16": training_dtype(device) == torch.bfloat16,
-        "int8": device.type == "cuda" or torch.cpu._is_vnni_supported(),
+        "int8": device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, _INT8_FLAGS)),
     }
     return [name for name, present in has.items() if present]
 
@@ -69,18 +68,23 @@ def _calls_a_second(work: Callable[[], object], device: torch.device) -> float:
     return 1 / quickest
 
 
-def _int8_products(side: int, device: torch.device) -> list[Callable[[], object]]:
-    """Without int8 instructions `_int_mm` is a plain loop, while FBGEMM still has AVX2 kernels."""
-    matrix = torch.randint(-63, 64, (side, side), dtype=torch.int8, device=device)
-    products: list[Callable[[], object]] = []
-    if "int8" in native_types(device):
-        products.append(partial(torch._int_mm, matrix, matrix.T))
-    if device.type == "cpu":
-        with warnings.catch_warnings(action="ignore"), suppress(AttributeError, RuntimeError):
-            rows, quantized = matrix.float(), torch.ops.quantized
-            packed = quantized.linear_prepack(torch.quantize_per_tensor(rows, 1, 0, torch.qint8))
-            products.append(partial(quantized.linear_dynamic, rows, packed))
-    return products
+def _int8_product(side: int) -> Callable[[], object]:
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    matrix = torch.randint(64, (side, side), dtype=torch.int8).numpy()
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["x", "matrix"], ["y"])],
+        "product",
+        [helper.make_tensor_value_info("x", TensorProto.UINT8, matrix.shape)],
+        [helper.make_tensor_value_info("y", TensorProto.INT32, matrix.shape)],
+        [numpy_helper.from_array(matrix, "matrix")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return partial(session.run, None, {"x": matrix.view("uint8")})
 
 
 def _bandwidth(size: int, device: torch.device) -> float:
@@ -92,7 +96,7 @@ def _bandwidth(size: int, device: torch.device) -> float:
 
 def measure(device: torch.device) -> Ceilings:
     side = 8192 if device.type == "cuda" else 1024
-    products = {"int8": _int8_products(side, device)}
+    products = {"int8": [_int8_product(side)]} if device.type == "cpu" else {}
     for name in native_types(device):
         if name != "int8":
             matrix = torch.randn(side, side, device=device).to(getattr(torch, name))
@@ -100,7 +104,6 @@ def measure(device: torch.device) -> Ceilings:
     flops = {
         name: 2 * side**3 * max(_calls_a_second(work, device) for work in ways)
         for name, ways in products.items()
-        if ways
     }
     return Ceilings(
         dict(sorted(flops.items(), key=lambda item: item[1])),

@@ -1,4 +1,4 @@
-# From the checkout: docker build -f deploy/Dockerfile --target bot|worker|worker-cuda .
+# From the checkout: docker build -f deploy/Dockerfile --target all-in-one|bot|worker|train|worker-cuda .
 
 ARG PYTHON_IMAGE=python:3.11-slim
 
@@ -15,14 +15,24 @@ COPY . .
 RUN uv pip install --no-deps .
 
 FROM build AS build-worker
-RUN uv pip install -r pyproject.toml --extra model --torch-backend cpu
+RUN uv pip install -r pyproject.toml --extra model --extra words
+COPY . .
+RUN uv pip install --no-deps .
+
+FROM build AS build-all-in-one
+RUN uv pip install -r pyproject.toml --extra bots --extra model
+COPY . .
+RUN uv pip install --no-deps .
+
+FROM build AS build-train
+RUN uv pip install -r pyproject.toml --extra vectors --torch-backend cpu
 COPY . .
 RUN uv pip install --no-deps .
 
 FROM build AS build-worker-cuda
 # These builds of torch bring their own CUDA libraries; the host gives only the driver.
 ARG TORCH_BACKEND=cu130
-RUN uv pip install -r pyproject.toml --extra model --torch-backend ${TORCH_BACKEND}
+RUN uv pip install -r pyproject.toml --extra vectors --torch-backend ${TORCH_BACKEND}
 COPY . .
 RUN uv pip install --no-deps .
 
@@ -43,6 +53,14 @@ ENTRYPOINT ["backchat"]
 FROM runtime AS bot
 COPY --from=build-bot /opt/backchat /opt/backchat
 CMD ["telegram"]
+
+FROM runtime AS all-in-one
+COPY --from=build-all-in-one /opt/backchat /opt/backchat
+CMD ["run"]
+
+FROM runtime AS train
+COPY --from=build-train /opt/backchat /opt/backchat
+CMD ["train", "--help"]
 
 FROM runtime AS worker-cuda
 COPY --from=build-worker-cuda /opt/backchat /opt/backchat

@@ -32,9 +32,6 @@ x-environment: &environment
   BACKCHAT_DISCORD_PROXY: ""
   BACKCHAT_HTTP_TOKEN: ""
 
-x-cpu-image: &cpu-image
-  build: { context: .., dockerfile: deploy/Dockerfile, target: worker }
-
 x-cuda-image: &cuda-image
   build:
     context: ..
@@ -129,7 +126,8 @@ services:
       BACKCHAT_HTTP_NAMES: http,${BACKCHAT_HTTP_NAMES:-}
 
   worker:
-    <<: [*worker, *cpu-image]
+    <<: *worker
+    build: { context: .., dockerfile: deploy/Dockerfile, target: worker }
     deploy:
       replicas: ${WORKERS:-1}
       resources:
@@ -138,7 +136,7 @@ services:
     environment:
       <<: *environment
       BACKCHAT_DEVICE: cpu
-      # torch would start a thread for each of the host's cores, whatever the limit.
+      # A worker would start a thread for each of the host's cores, whatever the limit.
       OMP_NUM_THREADS: ${WORKER_CPUS:-1}
 
   worker-gpu:
@@ -149,7 +147,8 @@ services:
       BACKCHAT_DEVICE: cuda
 
   train:
-    <<: [*train, *cpu-image]
+    <<: *train
+    build: { context: .., dockerfile: deploy/Dockerfile, target: train }
 
   train-gpu:
     <<: [*train, *cuda-image]
