@@ -22,7 +22,7 @@ def written(turns: list[str]) -> str:
     """What is left of a dialogue. Turns around it give its first and its last turn a pair."""
     with tempfile.TemporaryDirectory() as name:
         corpus, out = Path(name, "chat.jsonl"), Path(name, "out")
-        write_dialogues(corpus, [Dialogue.of(["Hello", "Hi", *turns, "Right"])])
+        write_dialogues(corpus, map(Dialogue.of, [["Hello", "Hi"], ["Hey", *turns, "Right"]]))
         prepare([corpus], out, PrepareOptions(), (), keep_repeats=True)
         return "\n".join(turn for d in read_dialogues(out / "train.jsonl") for turn in d.turns)
 

@@ -119,3 +119,9 @@ def test_a_tiny_corpus_works_and_the_seed_decides():
 def test_no_words_are_refused():
     with pytest.raises(BackchatError, match="no words"):
         learn_vectors([[]])
+
+
+def test_a_glove_file_has_no_first_line_of_sizes():
+    Path("glove.txt").write_text("the 0.5 0.25\nand 1 -2\n")
+    vectors = load_vectors(Path("glove.txt"))
+    assert (vectors.words, vectors.matrix.tolist()) == (["the", "and"], [[0.5, 0.25], [1, -2]])

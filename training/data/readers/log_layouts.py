@@ -9,6 +9,10 @@ from training.data.readers.stamps import DAY_LINE, STAMP, TIME, moment
 
 _NAME = r'(?P<name>[^:："“„«\t]{1,80})'
 _FIRST_NAME = r'(?P<name>[^\s\d:："“{\[][^:："“\t]{0,60}?)'
+# QQ puts the account after a name, which may then hold anything.
+_NAME_ABOVE = (
+    r'(?P<name>.{0,80}(?:\(\d{5,12}\)|<[^<>]{1,60}@[^<>]{1,60}>)|(?!\s|\([a-zA-Z])[^:："“\t]{1,80})'
+)
 _WHEN = f"(?P<stamp>{STAMP}|{TIME})"
 _OPEN, _CLOSE = r"[\[(（【]?", r"[\])）】]?"
 _HAS_TIME = re.compile(r"\d(?:[:.：]|\s?h\s?)\d\d")
@@ -42,7 +46,7 @@ _LAYOUTS = [
     _layout("log", rf"\[(?P<name>[^\[\]]{{1,60}})\] ?\[{_WHEN}\]\s?"),
     _layout("log", rf"{_FIRST_NAME},?\s?[\[(（]{_WHEN}[\])）][:：]?\s?(?=\S)"),
     _layout("log", rf"{_FIRST_NAME}\s{_WHEN}(?:：|: )(?=\S)"),
-    _layout("wechat", rf"{_OPEN}{_WHEN}{_CLOSE}\s{{1,4}}(?:[|–-] )?{_NAME}$", True),
+    _layout("wechat", rf"{_OPEN}{_WHEN}{_CLOSE}\s{{1,4}}(?:[|–-] )?{_NAME_ABOVE}$", True),
     _layout("wechat", rf"{_FIRST_NAME}[,:：]?[\s—–-]{{0,4}}{_OPEN}{_WHEN}{_CLOSE}[:：]?$", True),
 ]
 

@@ -72,7 +72,7 @@ def _entries(source: Source, layout: Layout) -> Iterator[_Entry | Item]:
         elif heading:
             if line.startswith("消息对象"):  # another chat starts
                 yield _Entry(number, (), 0, "", "")
-        elif entry and not layout.text_below and _STAMPED.match(line):
+        elif entry and (entry.text or not layout.text_below) and _STAMPED.match(line):
             yield source.broken(number, "it is dated unlike the other messages")
             entry.text = ""
         elif entry and line:

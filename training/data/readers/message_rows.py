@@ -14,14 +14,15 @@ from training.data.readers.turns import attributed, kind_of
 
 # In each, the first that a table has is taken.
 _TITLES = {
-    "speaker": "remark speaker speakername character charactername rawcharactertext char sendername"
+    "speaker": "speaker speakername character charactername rawcharactertext char sendername"
     " nickname sender author from role username user name who person actor talker speakerid"
     " senderid userid 说话人 发言人 发言者 发送人 发送者 发送方 角色 人物 昵称 姓名 名字 用户",
     "text": "strcontent text content message messagetext msg utterance line dialogue dialog body"
     " spokenwords speech sentence quote transcript said reply response value"
     " 内容 消息内容 聊天内容 消息 文本 台词 对白 发言 发言内容",
     "time": "createtime timestamp timestampms datetime strtime messagedate sentat createdat date"
-    " time 时间 发送时间 日期",
+    " 日期 time 时间 发送时间",
+    "clock": "time 时间",
     "chat": "conversationid dialogueid dialogid convid chatid threadid sessionid strtalker talkerid"
     " roomname chatsession conversation thread session chat channel scene sceneid episode"
     " episodeid 会话 会话id 对话id 场景",
@@ -35,19 +36,24 @@ _GROUP_SENDER = re.compile(r"([a-zA-Z][\w-]{5,30}):\n")
 _EPOCH = re.compile(r"(\d{9,10})(?:\d{3}){0,3}(?:\.\d+)?")
 _NAME = re.compile(r"[^\W_][\w .'-]{0,24}(?<![.])")
 
+SPEECH = re.compile(
+    r"^(?i:hi|hello|hey|good \w+|thanks?|bye|goodbye|yes|no|ok|help|how|what|why|where|i)\b"
+    "|你好|您好|^早$|早上|晚安|再见|谢谢|嗨|什么|怎么|[吗呢吧]$"
+)
+"""What people say, and so is neither a name nor a column's title."""
 _YES, _NO = ("1", "True", "true", "是"), ("0", "False", "false", "否")
 
 
 @dataclass(frozen=True)
 class Columns:
     places: dict[str, int]
-
-    @property
-    def is_wechat(self) -> bool:
-        return "own" in self.places
+    is_wechat: bool = False
 
     def cell(self, cells: Sequence[str], kind: str) -> str:
         return cells[self.places[kind]] if kind in self.places else ""
+
+    def name(self, cells: Sequence[str]) -> str:
+        return self.cell(cells, "remark") or self.cell(cells, "speaker")
 
 
 def by_titles(titles: Sequence[str]) -> Columns | None:
@@ -56,11 +62,16 @@ def by_titles(titles: Sequence[str]) -> Columns | None:
     for kind, known in _TITLES.items():
         if found := next((title for title in known.split() if title in keys), None):
             places[kind] = keys.index(found)
-    if not ("own" in places or "消息类型" in keys):  # elsewhere a type may mean anything
+    is_wechat = "own" in places or not {"消息类型", "消息id"}.isdisjoint(keys)
+    if not is_wechat:  # elsewhere a type may mean anything
         places.pop("type", None)
+    elif "remark" in keys or "备注" in keys:  # the name that the user gave a contact
+        places["remark"] = keys.index("remark" if "remark" in keys else "备注")
+    if places.get("clock") == places.get("time"):
+        places.pop("clock", None)
     pairs = {"question", "answer"} <= set(map(kind_of, titles)) and "own" not in places
     named = "speaker" in places or "own" in places
-    return Columns(places) if named and "text" in places and not pairs else None
+    return Columns(places, is_wechat) if named and "text" in places and not pairs else None
 
 
 def are_names(cells: Sequence[str], texts: Sequence[str]) -> bool:
@@ -70,6 +81,7 @@ def are_names(cells: Sequence[str], texts: Sequence[str]) -> bool:
         2, len(cells) ** 0.5 * 1.5, len(cells) / 10
     )
     short = all(_NAME.fullmatch(name) and name.count(" ") < 3 for name in names)
+    short = short and not any(map(SPEECH.search, names))
     return few and short and len(set(texts)) > len(names)
 
 
@@ -102,14 +114,14 @@ def _times(stamps: Sequence[str]) -> list[float]:
 
 def _exported(rows: list[Sequence[str]], columns: Columns) -> Iterator[Item]:
     cell = columns.cell
-    times = _times([cell(row, "time") for row in rows])
+    times = _times([f"{cell(row, 'time')} {cell(row, 'clock')}".strip() for row in rows])
     timed = list(zip(times, rows, strict=True))[:: -1 if times[0] > times[-1] else 1]
-    others = {cell(row, "speaker") for row in rows if cell(row, "own") in _NO}
+    others = {columns.name(row) for row in rows if cell(row, "own") in _NO}
     chats: dict[str, list[ExportedMessage | Item]] = defaultdict(list)
     # Some exporters put the other person's name on every row.
-    mixed = any(cell(r, "speaker") in others for r in rows if cell(r, "own") in _YES)
+    mixed = any(columns.name(r) in others for r in rows if cell(r, "own") in _YES)
     for time, row in sorted(timed, key=lambda pair: pair[0]):
-        name, text, kind = cell(row, "speaker"), cell(row, "text"), cell(row, "type").lower()
+        name, text, kind = columns.name(row), cell(row, "text"), cell(row, "type").lower()
         chat, account = chats[cell(row, "chat") or name * mixed], cell(row, "account")
         if cell(row, "own") in _YES:
             name, account = "me" if mixed or not name else name, "me"
@@ -133,7 +145,7 @@ def read(rows: Iterable[Sequence[str] | BrokenRow], columns: Columns) -> Iterato
             table.append(row)
             continue
         yield row
-        kept = {columns.places.get("time"), columns.places.get("chat")}
+        kept = set(map(columns.places.get, ("time", "clock", "chat")))
         table += [[text * (i in kept) for i, text in enumerate(last)] for last in table[-1:]]
     has_roles = {"question", "answer"} <= {kind_of(cell(row, "speaker")) for row in table[:99]}
     if table and not has_roles and ("time" in columns.places or columns.is_wechat):

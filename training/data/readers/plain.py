@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from engine.errors import BackchatError
 from training.data.dialogues import Dialogue
 from training.data.readers.message_rows import are_names
-from training.data.readers.source import Item, Source
+from training.data.readers.source import Item, Skipped, Source
 from training.data.readers.stamps import DATE, DAY_LINE, STAMP, TIME
 from training.data.readers.turns import attributed, kind_of
 
@@ -20,12 +20,14 @@ _LABELS = [
     re.compile(rf"[\[<【(]\|?({_NAME})\|?[\]>】)][:：]?(.*)"),
     re.compile(rf"({_NAME})(?:>+| [–—-]) (.*)"),
     re.compile(rf"{_BULLET}([QA问答]\d*)[.)、](.*)"),
+    re.compile(rf"#{{1,4}} ({_NAME})()$"),
     re.compile(r"([^\s:：]{1,30}(?: [^\s:：]{1,20})?)(?:：|: )(.*)"),
 ]
 _NUMBERED_ROLE = re.compile(r"([QA问答]|question|answer|问题|回答|答案) ?\d+", re.IGNORECASE)
 _INLINE_ANSWER = re.compile(r"(?:(?<=\s)(?=A[:：])|(?<=[\s？。?])(?=答[:：]))")
 _RULE = re.compile(
-    r"(?:[=*_#~—+-] ?){3,}|[=*_#~—-]{2,} ?[^=*]{1,40}? ?[=*_#~—-]{2,}|<\|?(?:endoftext|start|end"
+    r"(?:[=*_#~—+-] ?){3,}|[%$/|@=＝─━═-]{2,}|#{1,4} [^:：]{1,60}(?<![.?!。？！])"
+    r"|[=*_#~—-]{2,} ?[^=*]{1,40}? ?[=*_#~—-]{2,}|<\|?(?:endoftext|start|end"
     r"|eod)\|?>"
     r"|#{0,4} ?[\[【]?(?:dialog(?:ue)?|conversation|example|scene|对话|场景) ?#?\d+[\]】]?[:：.]?",
     re.IGNORECASE,
@@ -35,6 +37,8 @@ _NOT_SPEECH = {
     "time stamps": re.compile(
         rf".{{0,300}}?{STAMP}|[\[(]?(?:{DATE}|{TIME})[\])]?(?:$|[\s,|-]+\S+\s?[:：|]|\t)"
         rf"|[\[(]{TIME}[\])]"
+        r"|\[?1\d{9}(?:\d{3}|\.\d+)?[\]\s]|.{0,300}\d:\d\d:\d\d|(?:昨天|今天|Today"
+        r"|Yesterday)\D{0,5}\d\d?:\d\d$"
         rf"|\d\d:\d\d(?::\d\d)? |.{{0,300}}[\[(]{TIME}[\])]|{DAY_LINE.pattern}$"
     ),
     "tags or code": re.compile(
@@ -45,8 +49,13 @@ _NOT_SPEECH = {
 }
 
 
+def _is_rule(line: str) -> bool:
+    """A line between dialogues. A heading is one too, unless it names a role."""
+    return len(line) < 200 and bool(_RULE.fullmatch(line)) and not kind_of(line.lstrip("# "))
+
+
 def _content(source: Source) -> list[str]:
-    return [line for line in source.first_lines if not _RULE.fullmatch(line)]
+    return [line for line in source.first_lines if not _is_rule(line)]
 
 
 def _role(name: str) -> str:
@@ -58,12 +67,18 @@ def label_of(source: Source) -> re.Pattern[str] | None:
     """A colon alone proves little: many lines must have a name, and names must recur."""
     lines = _content(source)
     for label in _LABELS:
-        names = [_role(match[1]) for line in lines if (match := label.match(line))]
-        distinct, roles = len(set(names)), all(map(kind_of, names))
+        found = [match for line in lines if (match := label.match(line))]
+        names = [_role(match[1]) for match in found]
+        distinct = len(set(names))
+        # After a name comes a new sentence; after a word such as "Note:", the same one goes on.
+        roles = all(map(kind_of, names)) or (
+            distinct == 2 and not any(m[2].strip()[:1].islower() or " " in m[1] for m in found)
+        )
         if names and len(names) >= 0.8 * len(lines) and (distinct < len(names) or roles):
             return label
         # Turns of several lines.
-        if distinct > 1 and 5 * len(names) >= len(lines) and (2 * distinct <= len(names) or roles):
+        opens = roles and bool(names) and bool(label.match(lines[0]))
+        if distinct > 1 and 5 * len(names) >= len(lines) and (2 * distinct <= len(names) or opens):
             return label
     return None
 
@@ -71,17 +86,20 @@ def label_of(source: Source) -> re.Pattern[str] | None:
 def _names_above(source: Source) -> re.Pattern[str] | None:
     """As in a script, where a name has a line of its own above each speech."""
     lines = _content(source)
-    names, texts = lines[::2], lines[1::2]
-    if len(names) < 4 or not are_names(names, texts):
-        return None
-    return re.compile(f"({'|'.join(map(re.escape, set(names)))})()$")
+    blocks = [block.strip().split("\n") for block in re.split(r"\n\s*\n", source.head)]
+    speeches = [(block[0].strip(), block[-1]) for block in blocks if len(block) > 1]
+    for said in (list(zip(lines[::2], lines[1::2], strict=False)), speeches):
+        names, texts = [name for name, _ in said], [text for _, text in said]
+        if len(names) > 3 and are_names(names, texts):
+            return re.compile(f"({'|'.join(map(re.escape, set(names)))})()$")
+    return None
 
 
 def check(source: Source) -> None:
     """Refuses a file whose lines are plainly something other than turns."""
     label = label_of(source)
     lines = [(n, line.strip()) for n, line in enumerate(source.head.split("\n"), 1) if line.strip()]
-    lines = [(n, line) for n, line in lines if not _RULE.fullmatch(line)]
+    lines = [(n, line) for n, line in lines if not _is_rule(line)]
     for cause, pattern in _NOT_SPEECH.items():
         found = [number for number, line in lines if pattern.match(line[:999])]
         share = 0.5 if label and cause != "time stamps" else 0.3
@@ -104,7 +122,7 @@ def _messages(lines: Iterable[str], label: re.Pattern[str]) -> Iterator[tuple[st
 
 def _blocks(source: Source, blank_ends: bool) -> Iterator[list[str]]:
     lines = (line.strip() for _, line in source.lines() if blank_ends or line.strip())
-    for filled, block in groupby(lines, lambda line: bool(line) and not _RULE.fullmatch(line)):
+    for filled, block in groupby(lines, lambda line: bool(line) and not _is_rule(line)):
         if filled:
             yield list(block)
 
@@ -118,7 +136,9 @@ def _blank_lines_end_dialogues(source: Source, label: re.Pattern[str]) -> bool:
 def read(source: Source) -> Iterator[Item]:
     if label := label_of(source) or _names_above(source):
         for block in _blocks(source, _blank_lines_end_dialogues(source, label)):
-            yield attributed(_messages(block, label))
+            said = list(dropwhile(lambda line: not label.match(line), block))
+            yield from [Skipped("lines without a speaker")] * (len(block) - len(said))
+            yield attributed(_messages(said, label))
     else:
         lines = _content(source)
         listed = sum(bool(_LIST_MARK.match(line)) for line in lines) >= 0.4 * len(lines) > 0.4

@@ -29,16 +29,20 @@ _WEEKDAY = (
     r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?|[(（][^()（）\d]{1,9}[)）]"
     r"|(?:星期|周|週)[一二三四五六日天]|.曜日|.요일)"
 )
-TIME = rf"(?:{_HALF_DAY}\s?)?{_CLOCK}(?:\.\d+)?(?:\s?{_HALF_DAY})?"
+TIME = rf"(?:{_HALF_DAY}\s?)?{_CLOCK}(?:\.\d+)?(?:\s?{_HALF_DAY})?+"
 _ZONE = r"(?:Z|\s?(?:UTC|GMT)?[+-]\d\d:?\d\d|\s(?:UTC|GMT))?"
 _WORDS = r"[^\d:\[\]]{1,20}?"
-STAMP = rf"(?:(?:{_WEEKDAY},?\s)?{DATE}{_WORDS}{TIME}{_ZONE}|{TIME},?\s{DATE})"
+_NO_YEAR = (
+    rf"(?:\d\d?[/-]\d\d?|\d\d?[月월]\s?\d\d?[日일]|(?i:{'|'.join(_MONTHS)})[a-z]{{0,6}}\s+\d\d?)"
+)
+STAMP = rf"(?:(?:{_WEEKDAY},?\s)?(?:{DATE}{_WORDS}|{_NO_YEAR},?\s){TIME}{_ZONE}|{TIME},?\s{DATE})"
 """A date with a time, in either order."""
 
 DAY_LINE = re.compile(rf"[\s=*—-]{{0,40}}(?:{_WEEKDAY},?\s)?{DATE},?\s?{_WEEKDAY}?[\s=*—-]{{0,40}}")
 _ANY_STAMP = re.compile(rf"[\[(]?(?:{STAMP}|{DATE}|{TIME})[\])]?")
-_DATE, _TIME, _NUMBER = re.compile(DATE), re.compile(_CLOCK), re.compile(r"\d+")
+_DATE, _TIME, _NUMBER = re.compile(f"{DATE}|{_NO_YEAR}"), re.compile(_CLOCK), re.compile(r"\d+")
 _TIME_FIRST = re.compile(rf"{TIME},?\s(?={DATE})")
+_LEAP_YEAR = 2000  # for a date without one
 _ORDERS = [(2, 1, 0), (2, 0, 1), (0, 1, 2)]  # where the year, the month and the day stand
 
 Day = tuple[int, ...]
@@ -59,8 +63,10 @@ def _day(written: str) -> Day:
     numbers = tuple(map(int, _NUMBER.findall(written)))
     if len(numbers) == 3:
         return numbers
+    if len(numbers) == 2 and numbers[1] < 100:
+        return *numbers, _LEAP_YEAR
     month = next((n for n, name in enumerate(_MONTHS, 1) if name in written.lower()), 1)
-    return numbers[1], month, numbers[0]
+    return numbers[1] if numbers[1:] else _LEAP_YEAR, month, numbers[0]
 
 
 @functools.lru_cache(maxsize=4096)

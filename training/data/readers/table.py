@@ -23,7 +23,8 @@ _SEPARATORS = "\t,;|"
 _HEADER_WITHIN = 20
 _TYPED_SEPARATOR = re.compile(
     r"(?<=[^\s|=#:-]) ?(?:\|{1,3}|｜|=>|={2,4}>?|-{1,2}>|→|#{2,4}|:{2,3}|-{4}|\+{3}\$\+{3}"
-    r"|<sep>|\[SEP\]|<eos>|</s>) ?(?=[^\s|=#:-])"
+    r"|<sep>|\[SEP\]|<eos>|</s>|(?<= )/(?= )) ?(?=[^\s|=#:-])",
+    re.IGNORECASE,
 )
 _BARE_COMMA = re.compile(r"[,;](?=[^\s\d])")
 _TITLE_WORDS = {
@@ -111,14 +112,21 @@ def _title_kind(title: str) -> str | None:
 def _with_unknown_header(layout: TableLayout, rows: list[tuple[int, list[str]]]) -> TableLayout:
     """A first row is a header if its words are those of titles, or it alone has no sentences."""
     rows = [(number, cells) for number, cells in rows if any(cells[layout.answer :])]
-    if layout.header or not rows:
+    if layout.header:
+        # Beside a column of messages, "user" holds who wrote them.
+        named = [title.casefold() for title in layout.header[1]]
+        said = [i for i, title in enumerate(named) if title in ("message", "text")]
+        by_user = said and [named[i] for i in layout.questions] == ["user"]
+        return replace(layout, questions=said[:1]) if by_user else layout
+    if not rows:
         return layout
     (line, titles), places = rows[0], [*layout.questions, layout.answer]
     kinds = [_title_kind(titles[i]) for i in places]
     if "neither" in kinds and None not in kinds:
         raise LineError(line, f"these columns do not hold questions and answers; {ADD_HEADER}")
     ends = [[cells[i].endswith(_SENTENCE_ENDS) for i in places] for _, cells in rows]
-    stands_out = len(rows) > 2 and not any(ends[0]) and all(map(all, ends[1:]))
+    greets = any(message_rows.SPEECH.search(title) for title in titles)
+    stands_out = len(rows) > 2 and not (greets or any(ends[0])) and all(map(all, ends[1:]))
     numbered = all(re.search(r"\d", cells[i]) for _, cells in rows[:3] for i in places)
     if not (stands_out or (all(kinds) and not (numbered and len(rows) > 1))):
         return layout
@@ -164,7 +172,7 @@ def _pairs(source: Source, head: list[tuple[int, str]], lines: _Lines) -> Iterat
     found = find_layout("\n".join(line for _, line in head), kind_of)
     rows = [(n, cells + [""] * found.width) for n, cells in _rows(head, found.separator)]
     layout = _with_unknown_header(found, rows)
-    if layout != found:
+    if layout.header != found.header:
         yield Skipped("header rows")
     if not found.header and len(rows) > 1 and _is_label([r[layout.questions[0]] for _, r in rows]):
         raise LineError(1, f"the first column holds numbers or times, not questions; {ADD_HEADER}")
@@ -181,9 +189,14 @@ def _pairs(source: Source, head: list[tuple[int, str]], lines: _Lines) -> Iterat
 
 def _without_header(head: _Lines) -> tuple[TableLayout, Columns] | None:
     for separator in _SEPARATORS:
-        rows = [cells for _, cells in _rows(head, separator)]
-        if columns := message_rows.by_content(rows):
-            return TableLayout(separator, [], 0, len(columns.places)), columns
+        rows = _rows(head, separator)
+        if columns := message_rows.by_content([cells for _, cells in rows]):
+            # A first row whose "name" never speaks again holds titles that are not known.
+            name, text = (columns.cell(rows[0][1] + [""] * 3, k) for k in ("speaker", "text"))
+            again = any(name in cells for _, cells in rows[1:])
+            titled = len(rows) > 3 and not again and not text.endswith(_SENTENCE_ENDS)
+            header = rows[0] if titled else None
+            return TableLayout(separator, [], 0, len(columns.places), header), columns
     return None
 
 

@@ -8,7 +8,8 @@ from training.data.secrets.wordings import ADDRESS, CODE, NUMBER, PASSWORD
 _STREET = (
     "street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|crescent|cres|terrace|court|ct"
     "|close|place|pl|way|gardens|grove|square|sq|mews|parkway|pkwy|highway|hwy|circle|row|hill"
-    "|walk|trail|rise|parade|quay|wharf|green|park|view|loop|alley|plaza|heights|cottages"
+    "|walk|trail|rise|parade|quay|wharf|green|park|view|loop|alley|plaza|heights|cottages|gdns"
+    "|tce|cl|gr|yard|meadows?|ridge|cove|crossing|turnpike|broadway|esplanade|mansions"
 )
 _NOT_IN_NAME = (
     "minutes?|mins?|hours?|hrs?|days?|weeks?|months?|years?|miles?|km|blocks?|times?|the|a|an|to"
@@ -28,8 +29,7 @@ _NOT_SECRET = re.compile(
     r"|(?<![\d-])(?:(?:19|20)\d\d[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-](?:19|20)\d\d)(?![\d-])"
     r"|(?<![\w:])\d\d?[:.]\d\d(?::\d\d)?(?:[ap]m)?(?![\w-])"
     r"|(?<![\w-])\d+ ?(?:st|nd|rd|th|[ap]m|k|km|kg|cm|gb|mb|ml|mins?|minutes|hours|years|miles"
-    r"|dollars"
-    r"|bucks|quid|pounds|euros|yuan|percent)\b(?![ -](?:st|ave)|[!-/@]\w)"
+    r"|dollars|bucks|quid|pounds|euros|yuan|percent)\b(?![ -](?:st|ave)|[!-/@]\w)"
     r"|(?<![\d-])\d+(?=[元块塊年万萬米斤人个個岁歲天次分%]|公里)"
     r"|\b(?:(?:since|of|until) (?:19|20)\d\d|(?:room|flight|bus) \d{3,4})\b"
     r"|(?<![\w-])(?:2333+|6666*|5555+|520|1314|5201314)(?![\w-])",
@@ -40,26 +40,33 @@ _OBVIOUS = {
         rf"(?<![\w:.])\d{{1,5}}[a-z]?,? {_NAME_WORDS}{{1,3}}(?:{_STREET})\b"
         rf"|\b(?:(?:{_NUMBER_WORD})[ -]){{1,3}}{_NAME_WORDS}{{1,2}}"
         r"(?<!way )(?<!two )(?:street|road|avenue|lane|crescent|terrace)\b"
-        r"|\b(?:street|road|avenue|lane|drive|crescent|terrace|st|rd|ave),? (?:number|no\.?|#) ?\d"
+        r"|\b(?:street|road|avenue|lane|drive|crescent|terrace|st|rd|ave|way|close|court|square"
+        rf"|gardens|grove|place)[,.]? (?:(?:number|no\.?|floor|house) ?(?:\d|(?:{_NUMBER_WORD})\b)"
+        rf"|#\d)"
+        r"|\d{1,4}[a-z] on [a-z]{5}"
+        r"|[省市].{1,8}[市区區县縣].{1,10}[镇鄉乡村路街].{0,8}[村组号號队\d]"
         r"|\b(?:flat|apt|apartment|unit|suite|p\.? ?o\.? box)\.? ?#?\d{1,4}[a-z]?\b"
         r"|\b[a-z]{1,2}\d[a-z\d]? \d(?!am|pm|st|nd|rd|th)[a-z]{2}\b|\b[a-z]\d[a-z] \d[a-z]\d\b"
         r"|, ?(?:[a-z]+,? ){1,3}[a-z]{2} \d{5}\b|\b(?:cottage|house|farm), \w+ (?:lane|road)\b"
         r"|\b\d{1,4} (?:[ns][ew]|[nsew]\.?|north|south|east|west) [a-z\d]{3,}(?:,|$)"
         r"|\b(?:at|it'?s|to) \d{1,4}[a-z]? [a-z]{3,}(?:way|gate|side|field|wood|dale)\b"
         r"|[a-z] ?[座栋棟] ?\d{3}|[市区县镇].{1,12}\d ?[楼号室栋]|(?<!\d)\d\d?-\d-\d{3}"
-        r"|\b\d{1,4},? (?:rue|via|calle|avenida) |(?:strasse|straße|weg|laan|gatan) \d"
+        r"|\b\d{1,4},? (?:rue|via|calle|avenida|chemin|avenue|rua) |(?:strasse|straße|weg|laan"
+        r"|gatan) \d"
         rf"|(?:[路街道巷弄村里段]|胡同) ?{_NUMERAL}{{1,5}} ?[号號弄](?![线線])"
         rf"|{_NUMERAL} ?(?:号楼|號樓|号院|单元|單元|[栋棟幢座楼樓层]) ?[a-z]?{_NUMERAL}{{3}}"
         rf"|{_NUMERAL} ?(?:号楼|號樓|[栋棟幢]) ?{_NUMERAL}"
-        r"|\d ?(?:单元|單元|号楼)|\d{3} ?室"
-        rf"|(?:小区|小區|花园|花園|公寓|大厦|家园|新村|苑) ?"
+        r"|\d ?(?:单元|單元|号楼)|\d{3} ?室|[楼樓].{0,5}[，, ]\d{1,2}0\d(?!\d)"
+        rf"|(?:小区|小區|花园|花園|公寓|大厦|广场|家园|新村|苑) ?"
         rf"(?:\d|[a-z][座栋区]|{_NUMERAL}+[期栋幢号])",
         re.ASCII,
     ),
     NUMBER: re.compile(
-        r"(?<![\d+])(?:\d[ -]?){14,}|(?<![\d-])\d{3}[ -]\d\d[ -]\d{4}(?![\d-])"
+        r"(?<![\d+])(?:\d[ -]?){14,}|(?<![\d+.])(?!86|0|\d*0000)\d{12}"
+        r"|(?<![\d-])\d{3}[ -]\d\d[ -]\d{4}(?![\d-])"
         r"|\b[a-z]{2}\d\d ?[a-z\d]{4} ?\d{4} ?\d|\b[a-z]{2}(?: ?\d\d){3} ?[a-d]\b"
-        r"|\b[a-z]{1,2}\d{6,}\b|(?<![\d-])\d\d-\d\d-\d\d\W{1,3}\d{7}",
+        r"|\b[a-z]{1,2}\d{6,}\b|(?<![\d-])\d\d-\d\d-\d\d(?![\d-])"
+        r"|(?<![\d+] )(?<![\d+])(?:\d{4} |[a-z]{2} )\d{4} \d{4}\b",
         re.ASCII,
     ),
     # Letters and digits in one long word, as in hunter22 or Tr0ub4dor.
@@ -67,14 +74,21 @@ _OBVIOUS = {
         r"(?<![\w@#$%&*!-])(?!(?:covid|iphone|windows|playstation|xbox|formula|catch)-?\d\w{0,4}\b)"
         r"(?=[\w@#$%&*!-]{7})(?=[\d_@#$%&*!-]{0,40}[a-z])"
         r"(?:[\w@#$%&*!-]{1,60}?(?:[a-z][_@#$%&*!-]?\d\d|[a-z]\d[a-z]|[a-z]{4}\d)|\d{3,20}[a-z]{3})"
-        r"|\b[a-z]{1,2}\d[a-z]{1,2}\d[a-z\d]",
+        r"|\b[a-z]{1,2}\d[a-z]{1,2}\d[a-z\d]|\b[a-z]{3,20}[-_.][a-z]{3,20}[-_.]\d"
+        r"|\b[a-z]\d{3,5}[a-z]\b|\b[a-z]{3,20}[_#$%&][a-z]{3,20}[!\d]",
         re.ASCII,
     ),
-    # Four to nine digits held out as an answer, but no year, round number or amount.
+    # Digits that are held out as an answer, are too many for a count, or are said one by one.
     CODE: re.compile(
         r"(?:^|[,:;=—是按输的] ?|\b(?:is|was|its|on|try|use|then|to|with|put in|press|dial|got|says"
         r"|just|still|now) |'s )(?!(?:1[5-9]|20)\d\d\b|\d+[05]0\b)\d{4,9}(?![\w-]|[ .]\d)"
-        r"|(?<!\d )\b\d(?:[ -]\d){3,7}\b(?! \d)|[四六八468]个[\d零八六九]\W*$|[井#]号?键|井号",
+        r"|(?<![\w+.])(?<![\d)][ -])(?!\d+000\b)(?:\d{6,8}|0\d{3,5}|\d{3} \d{3}"
+        r"|\d\d \d\d \d\d)(?![\w-]|[ .]\d)"
+        r"|(?<!\d )\b\d(?:[ -]\d){2,7}\b(?! \d)|[四六八468]个[\d零一八六九]\W*$|[井#]号?键|井号"
+        r"|[#*]\d{4}"
+        rf"|\b(?!one\W+two\W+three|(?:oh\W+){{2}})(?:(?:{_DIGIT_WORD})\b[ ,-]{{0,2}}){{4}}"
+        rf"|(?!一二三|[一二][九零〇]..年"
+        rf"|(.)\1(.)\2){_HAN_DIGIT}(?: ?{_HAN_DIGIT}){{3}}(?![年月十百个点])",
         re.ASCII,
     ),
 }
@@ -85,7 +99,7 @@ _POSSIBLE = re.compile(
     r"|\b[a-z]{3,12}-[a-z]{3,12}-[a-z]{3}|\b(?:[a-z][ -]){4}"
     rf"|\b(?:(?:{_NUMBER_WORD})[ ,-]{{1,2}}){{2}}(?:{_NUMBER_WORD})\b"
     rf"|\b{_TENS} (?:{_TENS}|oh|twelve|eleven|ten)\b|{_HAN_DIGIT}(?: ?{_HAN_DIGIT}){{2}}"
-    r"|[四六八468]个[\d零一二三四五六七八九]"
+    r"|[四六八468]个[\d零一二三四五六七八九]|[a-z]{3}点[a-z]{3}"
     r"|lower ?case|upper ?case|all caps|no spaces?|all one word|[大小][写寫]|全拼",
     re.ASCII,
 )
@@ -102,9 +116,17 @@ _SPELLED_OUT = re.compile(r"(?:password|passcode|pw|pass|密码)(?: is| was|'s|:
 _STREET_NAME = re.compile(
     r"\b(?!(?:the|a|this|that|same|next|main|my|your|our|to|i|you)\b)[a-z]{3,20} "
     r"(?:street|st|road|rd|avenue|ave|lane|crescent|terrace|gardens|grove|mews|cottage|boulevard)\b"
+    r"|\b(?:live|living|we'?re|i'?m) at\b.{0,40}\d|\bnumber \d"
     r"|\b(?:at|it'?s) \d{1,4}[a-z]? (?:on )?(?!months|o'clock|minutes)[a-z]{6}"
     r"|[^马走一的上迷][路巷]\W*$|胡同|小区|小區|花园|公寓|大厦|家园|新村|苑|[栋棟幢]"
 )
+# These two read the text as it was written.
+_NUMBER_AND_NAME = re.compile(
+    r"(?:^|(?<=[,:] )|(?<=\b(?:at|to|on) )"
+    r"|(?<=[s!] ))\d{1,4}[A-Za-z]? [A-Z][a-z]{2,20} [A-Z][a-z]{2,20}"
+    r"(?:,|\W*$)"
+)
+_JOINED_WORDS = re.compile(r"\b(?!YouTube|PayPal|WiFi|WhatsApp)[A-Z][a-z]{2,20}[A-Z][a-z]{2}")
 _DIGIT = re.compile(rf"\d|{_HAN_DIGIT}{{2}}|\b(?:{_NUMBER_WORD})\b.{{0,3}}\b(?:{_NUMBER_WORD})\b")
 
 
@@ -134,6 +156,14 @@ def offered_word(text: str) -> str:
 
 def names_a_street(text: str) -> bool:
     return bool(_STREET_NAME.search(text))
+
+
+def has_house_number(written: str) -> bool:
+    return bool(_NUMBER_AND_NAME.search(written))
+
+
+def has_joined_words(written: str) -> bool:
+    return bool(_JOINED_WORDS.search(written))
 
 
 def has_digits(text: str) -> bool:

@@ -15,6 +15,7 @@ _NUMBERED = (
     "card|visa|mastercard|amex|debit|credit|account|acct|acc|a/c|bank|routing|checking|savings"
     "|transit|passport|licen[cs]e|id|identity|identification|insurance|ni|nhs|medicare|medicaid"
     "|security|social|tax|tax file|policy|member|membership|student|employee|customer|patient|long"
+    "|flyer|reference|registration"
 )
 _DOORS = "门|門|锁|鎖|门禁|保险[箱柜]|柜子|取件|取货|提货|取款|开机|解锁|安全|支付|付款|动态|短信"
 
@@ -27,28 +28,35 @@ _NAMED = {
         r"|(?:what'?s|what is|whats) (?:the|your|ur) (?:wi-?fi|pass)|security (?:question|answer)"
         r"|maiden name|(?:on|onto|on to|into|join|connect to) (?:the|your|ur) (?:\w+ )?wi-?fi"
         r"|^\W*(?:(?:the|and|your|ur) )?(?:wi-?fi|pass|log-?in)\W*$|magic word (?:for|to)"
+        r"|(?:word|what'?s it) to get (?:in|past)|memorable (?:word|place|info\w*)|secret answer"
+        r"|what (?:do|should) (?:i|you|u|we) (?:type|enter|punch|key|put in|put for)"
+        r"|(?:details|thing) (?:for|to) (?:the |your |ur )?(?:netflix|spotify|disney|wi-?fi|log)"
+        r"|(?:netflix|spotify|disney|hulu|wi-?fi|router) (?:details|deets|info|thing)"
         r"|first (?:pet|school)\b.{0,40}\b(?:bank|asking|asks|security)",
-        "密[码碼马]|蜜码|口令|[密秘私][钥鑰]|助[记記]词|密保|暗[号號]|mima|wifi ?(?:是|多少|怎么"
-        "|改成)",
+        "密[码碼马]|蜜码|口令|[密秘私][钥鑰]|助[记記]词|密保|暗[号號]|mima|[网锁]密"
+        "|wifi ?(?:是|多少|怎么|怎麼|改成)",
     ),
     CODE: (
-        rf"(?:{_LOCKED})(?:'s)?[ -](?:code|pin|combo|combination)s?|keycode|otp|2fa|cv[vc]2?"
+        rf"(?:{_LOCKED})(?:'s)?[ -](?:code|pin|combo|combination)s?|keycode|(?:got|get|need|have"
+        rf"|had|enter|type|forgot) the (?:code|pin|combo)|otp|2fa|puk|cv[vc]2?"
         r"|(?:code|combo|combination) (?:for|to|on) (?:the|your|ur|my|our|his|her|get|open)"
         r"|(?:what'?s|what is|what was|whats|wats) (?:the|your|ur|my|that) (?:\w+ )?"
         r"(?:code|pin|combo|combination)|(?:my|your|ur|his|her) pin|pin (?:number|code|is|no)"
         r"|(?:send|read|tell|give|text|sent|texted) (?:me|you|u|us) (?:the|that|a) (?:code|pin)"
         r"|(?:the|new) (?:code|combination)(?: is|'s|:|\?)|(?:digits|numbers) (?:on|from) the back"
         r"|^\W*(?:(?:the|and) )?(?:code|pin|combo)\W*$",
-        rf"(?:验证|驗證|校验|认证|确认|激活|兑换|授权|登[录陆]|提取|{_DOORS})[码碼]",
+        rf"(?:验证|驗證|校验|认证|确认|激活|兑换|授权|登[录陆]|提取|{_DOORS})[码碼]"
+        "|(?:[输輸按]入?|提取)(?:什么|啥|多少|几|呢)",
     ),
     ADDRESS: (
         r"(?:your|ur|yr|my|our|his|her|their|home|new|street|full|postal|mailing|delivery|shipping"
-        r"|billing|exact|what|which|\w+'s|(?:what'?s|what is|me|us) the) (?:address|addy|addr)"
-        r"|post ?code|zip ?code|(?:house|flat|apartment|apt|door) (?:number|no\.)|address(?: is|:"
-        r"|\?)",
-        r"住址|门牌|門牌|邮编|几[栋幢]|几单元|几号楼|几零几|地址(?:是|[:：]|[发發给給]|多少|呢)"
-        r"|(?:你|您|我|[他她]|家|收[货貨件]|详细|具体|新|寄|快递|[发發给給][个個下我]"
-        r"|一下)们?的?地址",
+        r"|billing|exact|what|which|\w+'s|(?:what'?s|what is|me|us) the) (?:add?ress?|addy|addr)"
+        r"|post ?code|zip ?code|(?:house|flat|apartment|apt|door) (?:number|no\.)"
+        r"|address(?: is|:|\?)|wh(?:at|ich) (?:number|building|flat|apartment) (?:are|is|do)",
+        r"住址|门牌|門牌|邮编|几[栋幢]|几单元|几号楼|几零几|住几|收[货貨件]信息|地址(?:是|[:：]"
+        r"|[发發给給]|多少|呢)"
+        r"|(?:你|您|我|[他她]|家|收[货貨件]|详细|具体|新|寄|快递|[发發给給][个個下我]|一下)"
+        r"们?的?地址",
     ),
     NUMBER: (
         rf"(?:{_NUMBERED})(?:'s)? ?(?:numbers?|num|nr|no\.|no(?= ?[\d:?]| is)|#)"
@@ -56,7 +64,7 @@ _NAMED = {
         r"|(?:your|ur|my) social(?= is|\?|$)|national insurance",
         r"(?:卡|[账帐賬帳][户戶]|[证證]件?|[护護]照|社保|医保|驾照|税|学|工)[号號]"
         r"|(?:银行|銀行|收款|对公|支付宝)[账帐賬帳][号號户戶]|[账帐賬帳][号號](?:是|多少|[:：发给])"
-        r"|身份[证證](?:是|多少|[:：发给]|后)|[后後]三位",
+        r"|身份[证證](?:是|多少|[:：发给]|后)|[后後]三位|身份信息",
     ),
 }
 _HINTED = {
@@ -65,29 +73,28 @@ _HINTED = {
         r"|netflix|spotify|disney|hulu|pass(?= ?[:=?]| is)|token|lower ?case|upper ?case|all caps"
         r"|no spaces?|one word|capital [a-z]|underscore|the internet|(?:get|go) online|connect"
         r"|logged|locked out|(?:i|to|you|u) (?:type|enter)|prime|amazon|paypal|icloud|gmail|hbo"
-        r"|email is|unlock"
-        r"|(?:get (?:in)?to|one for) (?:your|ur|my|the) (?:laptop|computer|ipad|phone|account"
-        r"|email)",
+        r"|email is|unlock|the computer|apple id"
+        r"|(?:get (?:in)?to|one for) (?:your|ur|my|the) "
+        r"(?:laptop|computer|ipad|phone|account|email)",
         "无线|無線|网络|热点|路由|[连蹭上]网|[连連]不?上|登[录陆錄入不上]|[账帐賬帳][号號]|开机"
-        "|用户名|[大小][写寫]|下划线|全拼|拼音|会员",
+        "|用户名|[大小][写寫]|下划线|全拼|拼音|会员|[电電][脑腦]|你的号|解压|平板",
     ),
     CODE: (
         r"codes?|pin|combo|combination|key ?pad|(?:key|lock) ?(?:box|safe)|padlock|locker|alarm"
         r"|unlock\w*|lock(?:ed)?|the safe(?! side)|digits?|spare key|punch|buzz\w*|gate|garage|door"
-        r"|atm"
-        r"|(?:i|to|you|u|just) (?:type|enter|press)|disarm|texted|a text",
+        r"|(?:i|to|you|u|just) (?:type|enter|press)|disarm|texted|a text|atm|cash machine|panel"
+        r"|numbers|voicemail|authenticator|entrance|intercom|suitcase|verify",
         "(?<![号號尺数起代])[码碼]|[锁鎖]|门禁|門禁|保险[箱柜]|[开进]门|[开進]門|单元门|大门|位数"
-        "|短信|[输輸按]|快递柜|驿站",
+        "|短信|[输輸按]|快递柜|驿站|打不开|打开|那个数|数字|存折|取钱",
     ),
     ADDRESS: (
-        r"address|(?:you|u|i|we|they) live|lives|deliver to|living at|(?:send|ship|post|mail) (?:it"
-        r"|them)"
-        r"|your place|moved|pick(?:ing)? (?:you|u|me) up",
-        "地址|住[在哪址]|[你我]住|寄[到哪给]|送到|[你我]家|搬",
+        r"address|(?:you|u|i|we|they) live|lives|deliver(?:ed| to)|living at|(?:your|new) place"
+        r"|(?:send|ship|post|mail) (?:it|them)|moved|pick(?:ing)? (?:you|u|me) up|house",
+        "地址|住[在哪址]|[你我]住|寄[到哪给]|送到|[你我]家|搬|哪一?户|几楼",
     ),
     NUMBER: (
         r"card|visa|mastercard|amex|account|acct|routing|passport|licen[cs]e|id|expir\w+|exp"
-        r"|transfer to|wire|social|medicare|nhs",
+        r"|transfer to|wire|social|medicare|nhs|bank|details",
         "[银銀张張的行]卡|信用卡|卡[上里的背]|有效期|[账帐賬帳][号號户戶]|身份[证證]|[证證]件"
         "|[护護]照|[转轉][账帐賬]|[打汇][钱款]|尾号|[工建农招中]行",
     ),
@@ -111,13 +118,27 @@ STALLING = re.compile(
     r"|look(?:ing)?|find|gimme|ready|which|why|what for|again|forg[eo]t|remember|i'?ll|changed"
     r"|here (?:it|you|goes)|go ahead|go on|pen|hurry|please|pls|plz|need|work\w*|wrong|guess"
     r"|no idea|dunno|ask\w*|tell me)\b"
-    r"|\?$|^\W*(?:(?:ok\w*|k|sure|yes|yeah|yep|yup|no|nope|um+|uh+|hm+|oh|lol|fine|right)\W*)*$"
-    r"|等|稍|马上|[看找查想问][看找查想问一下]|哪|干[嘛吗啥]|忘|[记記]|[发發][你给給]|快|改|猜|不对"
-    r"|错"
-    r"|[吗嗎呢]$|^[好嗯哦噢行可以的啊呀哈有在收到了吧对是\W]*$"
+    r"|\?$|^\W*(?:(?:ok\w*|k|sure|yes|yeah|yep|yup|no|nope|and|so|um+|uh+|hm+|oh|lol|fine"
+    r"|right)\W*)*$"
+    r"|等|稍|马上|[看找查想问][看找查想问一下]|哪|干[嘛吗啥]|忘|[记記]|[发發][你给給]|快|改|猜"
+    r"|不对|错|[吗嗎呢]$|^[好嗯哦噢行可以的啊呀哈有在收到了吧对是\W]*$"
 )
 """A turn that puts the answer off, or asks back."""
 
+INSISTING = re.compile(
+    r"\b(?:tell me|what(?:'s| is| was) (?:it|that)|to what|which is|(?:read|send|say|type) it)\b"
+    r"|告诉我|是?多少|是啥|是什么|成啥|成什么|[念发發][给給一]|快说"
+)
+"""A turn that asks again, after an answer that gave nothing away."""
+POINTING_BACK = re.compile(
+    r"^\W*(?:that'?s|that is|that was|this is|for the|and that)\b|\^|^[这這那]个?就?是|上面"
+)
+"""A turn that says what the turns before it were."""
+DESCRIBING = re.compile(
+    r"\b(?:it'?s|it is|try|just|same as)\b.{0,30}(?:'s name|birthday|surname|anniversary|backwards)"
+    r"|(?:是|试|用|输).{0,8}(?:生日|纪念日|缩写|手机号|名字)"
+)
+"""A secret that is told without being written out."""
 CONTINUING = re.compile(
     r"^\W*(?:(?:and |the )*(?:then|second|last|rest|other half|next)|followed by|plus|with an?)\b"
     r"|\b(?:ends? (?:with|in)|at the end|backwards|capital|spel[lt]\w*|actually it|now it'?s"
@@ -133,16 +154,16 @@ COURTESY = re.compile(
 
 _KEY_WORD = re.compile(
     r"pas|pw|p/w|psw|key|token|phrase|word|credential|log|wi-?fi|wlan|secur|maiden|pet|school|mima"
-    r"|code|pin|comb|otp|cv[vc]|digit|add|num|^no\.|^(?:nr|id|exp|atm|nhs|bsb)\b|#|detail|info"
-    r"|deets"
+    r"|code|pin|comb|otp|cv[vc]|digit|add|adres|build|flat|apartm|answer|^whats$|num|^no\.|^(?:nr"
+    r"|id|exp|atm|nhs|bsb)\b|#|detail|info"
+    r"|deets|puk|^put$|machine|panel|authent|entrance|intercom|verify|deliver|house|bank"
     r"|iban|ssn|nino|aadha|social|insurance|network|router|hotspot|sign|user|netflix|spotify|disney"
     r"|hulu|case|cap|space|underscore|internet|online|connect|lock|type|enter|prime|amazon|paypal"
-    r"|cloud|mail|hbo"
+    r"|cloud|mail|hbo|apple"
     r"|laptop|computer|ipad|phone|acc|alarm|safe|punch|buzz|gate|garage|door|press|arm|text|liv[ei]"
     r"|send|ship|post|place|moved|pick|card|visa|amex|routing|licen|expir|transfer|wire|medicare"
     r"|^(?:street|road|avenue|lane|drive|crescent|terrace|zeros?|two|three|four|five|six|seven"
-    r"|eight"
-    r"|nine)\b|\d|[^\0-\x7f]"
+    r"|eight|nine|gardens|grove|square|way)\b|\w[-_]\w+[-_]\w|\d|[^\0-\x7f]"
 )
 
 

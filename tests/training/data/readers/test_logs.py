@@ -47,6 +47,10 @@ LAYOUTS = [
     ("whatsapp", "Mar 1, 2024, {h}:{M}\u202f{p} - {n}: {t}", ""),
     ("whatsapp", "1/3/24, {H}:{M} - {n}: {t}", "Our chat\nSent by mail\n\n" * 9),
     ("qq", "2024-03-01 {H}:{M}:01 【群主】{n}(wxid_{n})\n{t}\n", QQ),
+    ("whatsapp", "[01/03, {H}:{M}] {n}: {t}", ""),
+    ("wechat", "{n}: 03-01 {H}:{M}:01\n{t}\n", ""),
+    ("log", "3月1日 {H}:{M} {n}：{t}", ""),
+    ("log", "Mar 01 {H}:{M}:01 <{n}> {t}", ""),
     ("qq", "2024/3/1 {zh} {h}:{M}:01 {n}<{n}@example.org>\n{t}\n", QQ),
     ("wechat", "2024-03-01 {H}:{M}:01 {n}\n{t}\n", ""),
     ("wechat", "{n} 2024/3/1 {H}:{M}:01\n{t}\n", ""),
@@ -122,7 +126,7 @@ def test_a_service_line_under_a_name_is_skipped(line):
 
 
 def test_qq_keeps_chats_apart_and_knows_a_person_by_their_number():
-    said = [("Al(11111)", "a"), ("Alan(11111)", "b"), ("系统消息(10000)", "x"), ("Al(22222)", "c")]
+    said = [("Al(11111)", "a"), ("Alan(11111)", "b"), ("系统消息(10000)", "x"), ("A:l(22222)", "c")]
     chat = QQ + "".join(f"2024-03-01 9:00:00 {name}\n{text}\n\n" for name, text in said)
     assert pairs(*write({"x.txt": chat + chat})) == [("a b", "c")] * 2
 
@@ -156,6 +160,8 @@ def test_a_long_chat_gives_the_same_pairs_in_pieces(monkeypatch):
         (log("2024-03-01 {H}:{M}:01\n{t}"), "time stamps"),
         (log("2024-03-01 {H}:{M} {t}").replace(":", "."), "time stamps"),
         (log("{t} ({H}:{M})"), "time stamps"),
+        (log("[17092836{M}] {n}: {t}"), "time stamps"),
+        (log("May 1, 2024 {h}:{M}:00 {p} (Read by you)\n{n}\n{t}\n"), "time stamps"),
         (log("[{H}:{M}] {t}"), "time stamps"),
         (log("{n}\n1 March 2024 at {H}:{M}\n{t}\n"), "time stamps"),
         (log("<msg from='{n}'>{t}</msg>"), "tags or code"),

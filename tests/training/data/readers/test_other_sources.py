@@ -29,6 +29,8 @@ def lines(pattern, top="", order=1):
         ("x.txt", lines("{n} | {t}")),
         ("x.csv", lines('2024-03-01 9:0{i},{n},"{t}"')),
         ("x.csv", lines('17092836{i}0000,{n},"{t}"', "timestamp,user,message\n", -1)),
+        ("x.csv", lines('{n},"{t}"', "who is talking,words\n")),
+        ("x.csv", lines('01/03/2024,9:0{i},{n},"{t}"', "Date,Time,Name,Message\n", -1)),
         ("x.jsonl", dumps(*ROWS)),
         ("x.json", dumps([{"sender": n, "message": t} for n, t in CHAT])),
         ("x.txt", lines("{n}: {t}\n")),
@@ -53,7 +55,10 @@ def test_names_beside_texts_are_speakers(name, text):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        *(("x.txt", f"{{}}\n{{}}\n{rule}\n{{}}\n{{}}") for rule in ("===", "* * *", "-----")),
+        *(
+            ("x.txt", f"{{}}\n{{}}\n{rule}\n{{}}\n{{}}")
+            for rule in ("===", "* * *", "%%", "## Tea")
+        ),
         ("x.txt", "Dialogue 1\n- {}\n- {}\nDialogue 2\n- {}\n- {}"),
         ("x.txt", "Q1: {}\nA1: {}\n\nQ2: {}\nA2: {}"),
         ("x.txt", "Q. {}\nA. {}\n---\nQ. {}\nA. {}"),
@@ -63,6 +68,7 @@ def test_names_beside_texts_are_speakers(name, text):
         ("x.txt", 'question,answer\n{},{}\n"{}",{}'),
         ("x.csv", 'Message,Reply text\n{},{}\n"{}",{}'),
         ("x.csv", 'Bot says,Customer says\n{1},{0}\n{3},"{2}"'),
+        ("x.csv", 'user,message,reply\nAl,{},{}\nCy,"{}",{}'),
         ("x.csv", "Vraag;Antwoord\n{};{}\n{};{}"),
         ("x.tsv", "col1\tcol2\n{}\t{}\n{}\t{}"),
         ("x.tsv", "dialogue_id\trole\tcontent\n1\tuser\t{}\n1\tbot\t{}\n2\tuser\t{}\n2\tbot\t{}"),
@@ -262,3 +268,8 @@ def test_one_damaged_byte_costs_only_its_row(accents):
     Path("x.csv").write_bytes(b"".join([*rows, b"Bad?,b\xe9d\n"]))
     found = pairs("x.csv")
     assert (len(found), found[0]) == (300, ("Q0?", "I don’t 0"))
+
+
+def test_a_few_questions_with_many_answers_are_not_names():
+    rows = [("hi", "Hello"), ("bye", "Later"), ("hi", "Hey"), ("bye", "See you")]
+    assert pairs(*write({"x.csv": "\n".join(map(",".join, rows))})) == rows
