@@ -121,6 +121,8 @@ def test_no_words_are_refused():
         learn_vectors([[]])
 
 
+# gensim opens such a file a second time, and leaves that to be closed by the collector.
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_glove_file_has_no_first_line_of_sizes():
     Path("glove.txt").write_text("the 0.5 0.25\nand 1 -2\n")
     vectors = load_vectors(Path("glove.txt"))

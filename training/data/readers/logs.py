@@ -58,7 +58,7 @@ def _entries(source: Source, layout: Layout) -> Iterator[_Entry | Item]:
         line = plain(line)
         start = layout.start.match(line)
         # WhatsApp dates every message, so there a date alone is part of one.
-        new_day = not start and layout is not WHATSAPP and DAY_LINE.fullmatch(line)
+        new_day = not start and layout is not WHATSAPP and bool(DAY_LINE.fullmatch(line))
         new_day = new_day and not (entry and (entry.day != day or not entry.text))
         heading = not start and layout.text_below and _QQ_HEADING.match(line)
         if entry and (start or new_day or heading):

@@ -73,17 +73,17 @@ def yaml_events(source: Source) -> Iterator[Event]:
             for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
                 if kind := _YAML_KINDS.get(type(event).__name__):
                     value = getattr(event, "value", None)
-                    if value and not event.style:
-                        while number <= event.end_mark.line:
+                    if value and not getattr(event, "style", None) and (end := event.end_mark):
+                        while number <= end.line:
                             number, line = next(lines, (number + 1, ""))
                         # YAML would silently cut "We are #1" down to "We are".
-                        cut = _CUT_SHORT.match(line, event.end_mark.column)
+                        cut = _CUT_SHORT.match(line, end.column)
                         value += cut[0] if cut else ""
                     yield kind, value
     except yaml.reader.ReaderError as error:
-        place = next(source.lines_holding(chr(error.character)), 1)
+        number = next(source.lines_holding(chr(error.character)), 1)
         raise BackchatError(
-            f"{source}, line {place} holds the control character {error.character:#x}; delete it"
+            f"{source}, line {number} holds the control character {error.character:#x}; delete it"
         ) from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
