@@ -14,7 +14,8 @@ from tests.support.running import until
 FIRST_CHAT = 10_000
 """Lower numbers are free for people in groups, and for the admin's chats."""
 _MEMBERS = (2, 3, 4)
-_MOST_OPEN = 4
+_OPEN_IN_A_CHAT, _OPEN_ON_A_PLATFORM = 4, 500
+"""People wait for a bot that lags, which keeps its queues short on any machine."""
 _FIRST_STRANGER = 500_000
 _STRANGERS = 0.01  # of all messages
 
@@ -30,25 +31,22 @@ class Chat:
     open: deque[Said] = field(default_factory=deque)
     """Its messages since the last one that was answered."""
 
-    def has_room(self):
-        """People wait for a bot that lags, which keeps a chat under its limit on any machine."""
-        return len(self.open) < _MOST_OPEN
-
 
 def _sessions(standin):
     if standin.name != "discord":
         return None
     sessions = standin.gateway.sessions
-    for old in list(sessions)[:-1]:
-        if sessions[old].socket is None:  # nobody comes back for it, and Discord lets it lapse
-            del sessions[old]
+    idle = [name for name, session in sessions.items() if session.socket is None]
+    if len(idle) < len(sessions):  # nobody comes back for those, and Discord lets them lapse
+        for name in idle:
+            del sessions[name]
     return tuple(sessions)
 
 
 class Crowd:
     def __init__(self, standins, rng):
         self._standins, self._rng, self._places = standins, rng, {}
-        self.log, self.chats = Log(), []
+        self.log, self.chats, self._open = Log(), [], Counter()
         self.answered, self.last_answer = Counter(), time.monotonic()
         self.proven_sessions, self._strangers = set(), itertools.count(_FIRST_STRANGER)
         for standin in standins:
@@ -87,7 +85,9 @@ class Crowd:
         self.log.heard.append(Heard(chat.name if chat else "nowhere", text, time.monotonic()))
         if chat and (trace := Trace.parse(text)) and trace.answers:
             while chat.open and chat.open[0].tag <= max(trace.answers):
-                if (said := chat.open.popleft()).tag in trace.answers:
+                said = chat.open.popleft()
+                self._open[chat.standin] -= not said.stranger
+                if said.tag in trace.answers:
                     self.answered[chat.standin.name] += 1
                     self.last_answer = time.monotonic()
                     self.proven_sessions.update(said.sessions or ())
@@ -100,6 +100,7 @@ class Crowd:
         self.log.said.append(said)
         chat.written += 1
         chat.open.append(said)
+        self._open[standin] += not said.stranger
         where = {} if chat.direct else {"group": chat.number, "topic": chat.topic, "mention": True}
         await standin.say(author, f"{tag}{ending}", **where)
         return tag
@@ -108,9 +109,12 @@ class Crowd:
         """Some chats are far livelier than others, and half of the messages look unfinished."""
         weights = list(itertools.accumulate((rank + 1) ** -0.7 for rank in range(len(chats))))
         async for _ in ticks(rate):
+            chat = self._rng.choices(chats, cum_weights=weights)[0]
+            if self._open[chat.standin] >= _OPEN_ON_A_PLATFORM:
+                continue
             if self._rng.random() < _STRANGERS:
-                await self.visit(self._rng.choice(self._standins))
-            elif (chat := self._rng.choices(chats, cum_weights=weights)[0]).has_room():
+                await self.visit(chat.standin)
+            elif len(chat.open) < _OPEN_IN_A_CHAT:
                 await self.say(chat, self._rng.choice([".", ""]))
 
     async def close(self):
