@@ -37,6 +37,8 @@ def eval_(
     )
     options = options_with(settings, decode)
     reports = [evaluate(c, dialogues, responder, options, prompts, openings) for c in checkpoints]
+    if len({c.checkpoint.manifest.tokenizer_sha256 for c in checkpoints}) > 1:
+        reports = [report.model_copy(update={"perplexity": None}) for report in reports]
     if as_json:
         first, *second = (report.model_dump() for report in reports)
         typer.echo(

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from engine.settings import Settings
 
 Name = Annotated[str, Argument(help="A checkpoint's name.")]
+_SHOWN = 8
 
-models = typer.Typer(help="List, inspect, choose and remove checkpoints.", no_args_is_help=True)
+models = typer.Typer(
+    help="List, inspect, choose, share, move and remove checkpoints.", no_args_is_help=True
+)
 
 
 def _catalog(settings: "Settings") -> "Catalog":
@@ -89,17 +92,83 @@ def allow(
         typer.echo(f"An admin can now send /model {name} in {chat}.")
 
 
+@models.command()
+def share(
+    name: Name,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    everything: Annotated[bool, Option("--all", help="List all that looks personal.")] = False,
+) -> None:
+    """Show what looks personal in a private checkpoint, ask, and let it serve everyone."""
+    settings = start()
+    catalog = _catalog(settings)
+    if not (manifest := catalog.verified(name)).private:
+        typer.echo(f"{name} is not private.")
+        return
+    from engine.worker.model_cache import ModelCache
+    from training.data.personal import looks_personal
+    from training.voice.sharing import probed_replies, stored_replies
+
+    model = ModelCache(settings, "cpu").load(name)
+    stored, probed = stored_replies(model), probed_replies(model)
+    # Texts are shown quoted, so that none can pass for a message or drive the terminal.
+    typer.echo(f"{name} learned from {', '.join(map(repr, manifest.sources)) or 'unnamed data'}.")
+    if stored:
+        typer.echo(f"It holds {len(stored):,} replies, and may say any of them word for word.")
+    typer.echo(f"Its decoder gave {len(probed)} answers to prying questions.")
+    found = looks_personal([*stored, *probed])
+    for kind, texts in found.items():
+        shown = texts if everything else texts[:_SHOWN]
+        more = f" (--all lists the other {len(texts) - len(shown):,})" if shown != texts else ""
+        typer.echo("\n  ".join([f"{kind.capitalize()}: {len(texts):,}{more}", *map(repr, shown)]))
+    if not found:
+        typer.echo("Nothing in them looks personal.")
+    typer.echo("This check misses things, and the model can repeat anything that it learned.")
+    if not (yes or _confirmed(f"Let anyone talk to {name}?")):
+        raise BackchatError(f"{name} stays private; to share it, answer y or add --yes")
+    catalog.share(name)
+    typer.echo(f"Shared {name}. Make it the default: backchat models use {name}")
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return typer.confirm(question)
+    except typer.Abort:  # such as in a script, where nobody can answer
+        return False
+
+
+@models.command()
+def export(
+    name: Name,
+    file: Annotated[Path | None, Argument(help="By default, NAME.backchat.")] = None,
+) -> None:
+    """Write a checkpoint to one file, which `models import` takes back."""
+    catalog, file = _catalog(start()), file or Path()
+    from engine.checkpoints.archive import export_archive
+
+    file = file / f"{name}.backchat" if file.is_dir() else file
+    manifest = export_archive(catalog, name, file)
+    typer.echo(f"Exported {name} to {file}.")
+    if manifest.private:
+        typer.echo("It is private: whoever has the file can read what it learned.")
+
+
 @models.command("import")
 def import_(
-    file: Annotated[Path, Argument(help="Such as 4000_checkpoint.tar.")],
+    file: Annotated[Path, Argument(help="Such as mine.backchat or 4000_checkpoint.tar.")],
     name: Annotated[str | None, Option(help="By default, the file's own.")] = None,
 ) -> None:
-    """Import a checkpoint of the PyTorch chatbot tutorial."""
+    """Import an exported checkpoint, or one of the PyTorch chatbot tutorial."""
     catalog, name = _catalog(start()), name or file.stem
-    from engine.checkpoints.tutorial import import_tutorial
+    from engine.checkpoints.archive import import_archive, is_archive
 
-    import_tutorial(catalog, file, name)
-    typer.echo(f"Imported {name}. Talk to it: backchat chat --model {name}")
+    if is_archive(file):
+        import_archive(catalog, file, name)
+    else:
+        from engine.checkpoints.tutorial import import_tutorial
+
+        import_tutorial(catalog, file, name)
+    mark = ", which is private" if catalog.manifest(name).private else ""
+    typer.echo(f"Imported {name}{mark}. Talk to it: backchat chat --model {name}")
 
 
 @models.command()

@@ -87,3 +87,5 @@ def train(
     if manifest:
         typer.echo(f"Published {name} (validation: {describe(manifest.scores)}).")
         typer.echo(f"Talk to it: backchat chat --model {name}")
+        if manifest.private:
+            typer.echo(f"It is private. To let others talk to it: backchat models share {name}")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from engine.checkpoints.folder import replace_durably
 from engine.checkpoints.manifest import (
     BANK,
     ENCODER,
@@ -149,6 +150,14 @@ class Catalog:
             yield Catalog(self.existing(name))
         except CheckpointError:
             raise damaged(name, f"its {ENCODER} folder is missing or changed") from None
+
+    def share(self, name: str) -> None:
+        """Lifts the private mark, the one thing in a checkpoint that may change."""
+        manifest = self.manifest(name).model_copy(update={"private": False})
+        try:
+            replace_durably(self.folder(name) / MANIFEST, manifest.serialize())
+        except OSError as error:
+            raise self.unwritable(error) from None
 
     def remove(self, name: str) -> None:
         if name == STARTER:

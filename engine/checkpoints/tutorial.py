@@ -107,7 +107,8 @@ def import_tutorial(catalog: Catalog, path: Path, name: str) -> None:
         AttributeError,
     ):
         raise CheckpointError(
-            f"{path} is damaged, or no checkpoint of the PyTorch chatbot tutorial; it must hold "
+            f"{path} is damaged, or no checkpoint of the PyTorch chatbot tutorial or of `backchat "
+            "models export`; the tutorial's must hold "
             "only tensors and plain data, under en, de, embedding and voc_dict"
         ) from None
     text = _TEXT.model_copy(update={"vocabulary": len(tokenizer)})

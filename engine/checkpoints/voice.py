@@ -55,6 +55,11 @@ class VoiceBank:
         """Each line's; empty for one of emoji or numbers."""
         return np.array([language_of(line) or "" for line in self.lines])
 
+    @property
+    def replies(self) -> list[str]:
+        """The lines that are whole replies of the corpus."""
+        return [self.lines[row] for row in np.flatnonzero(self.origins == Origin.REPLY)]
+
     def serialize(self) -> bytes:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {

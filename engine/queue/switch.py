@@ -189,7 +189,10 @@ class ModelSelector:
         if results[0].private and not self._terminal:
             if room is None:
                 raise CheckpointError(
-                    f"{name!r} is private, so it cannot serve every chat", "private", name=name
+                    f"{name!r} is private, so it cannot serve every chat; "
+                    f"to lift that, run `backchat models share {name}` on the host",
+                    "private",
+                    name=name,
                 )
             if await self._store.get(_ALLOWED, f"{room} {name}") != model.sha256:
                 raise CheckpointError(

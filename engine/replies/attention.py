@@ -17,7 +17,7 @@ class AttentionMap(NamedTuple):
     """A row for each piece of the reply, with a column for each of the context. Each sums to 1."""
 
 
-def _pieces(
+def pieces_of(
     ids: Sequence[int], decode: Callable[[Sequence[int]], str]
 ) -> tuple[list[str], list[int]]:
     """Their texts, and where each starts. The bytes of one character make one piece."""
@@ -43,8 +43,8 @@ def attention_map(model: LoadedModel, turns: Sequence[str], reply: str) -> Atten
     if checkpoint.manifest.model.attention == "none" or not target:
         return None
     source = checkpoint.source(turns)
-    context, columns = _pieces(source, tokenizer.decode_context)
-    pieces, rows = _pieces(target, tokenizer.decode)
+    context, columns = pieces_of(source, tokenizer.decode_context)
+    pieces, rows = pieces_of(target, tokenizer.decode)
     weights = model.backend.attention(source, target)
     weights = np.add.reduceat(np.add.reduceat(weights, columns, 1), rows, 0)
     return AttentionMap(context, pieces, (weights / weights.sum(1, keepdims=True)).tolist())

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from engine.backends.loaded import LoadedModel
-from engine.replies.choosing import Chooser
 from engine.replies.decoding.decoder import Task, best_first, method_for
+from engine.replies.small_talk import shortlists
 from engine.text.tokenizer import EOS
 
 _MOST = 6
@@ -22,8 +22,8 @@ class Scored(NamedTuple):
 def shortlist(model: LoadedModel, task: Task) -> list[Scored]:
     """The best first. With the seed of a reply, these are the candidates that it was one of."""
     checkpoint, method = model.checkpoint, method_for(task.options, model.checkpoint)
-    if checkpoint.bank and method == "rank":
-        (graded,) = Chooser(model, checkpoint.bank).shortlists([task])
+    if (checkpoint.bank or checkpoint.voice) and method == "rank":
+        (graded,) = shortlists(model, [task])
         return [
             Scored(each.text, each.source, {"sensible": each.sensible, "specific": each.specific})
             for each in graded[:_MOST]

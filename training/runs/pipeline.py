@@ -8,7 +8,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import torch
+
 from engine.backends.device import is_out_of_memory
+from engine.backends.draws import Draw
+from engine.backends.pytorch.backend import TorchBackend
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import parse_tokenizer
 from engine.checkpoints.manifest import Manifest
@@ -18,7 +23,7 @@ from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
-from engine.text.tokenizer import Tokenizer
+from engine.text.tokenizer import PAD, Tokenizer
 from training.data.corpus import Corpus, CorpusFiles, gather
 from training.data.pairs import Pairs
 from training.loop.objective import Objective
@@ -27,13 +32,23 @@ from training.loop.progress import Progress
 from training.loop.replying import Replying
 from training.loop.trainer import Trainer
 from training.recipes import Sections
+from training.recipes.config import Recipe
 from training.runs.planning import Planner
 from training.runs.progress_log import progress_log
 from training.runs.report import write_report
 from training.runs.run import Plan, Run
 from training.scoring.likelihood import HeldOut
+from training.scoring.shortfalls import (
+    COLLAPSED,
+    LIKE_A_UNIGRAM,
+    bank_has_collapsed,
+    far_narrower,
+    is_like_a_unigram,
+    mostly_one,
+)
 
 _VALID_PAIRS = 3000  # enough to tell two checkpoints apart
+_COLLAPSE_PROMPTS = 64
 
 
 @dataclass(frozen=True)
@@ -146,6 +161,24 @@ def fit(
     return progress
 
 
+@torch.no_grad()
+def _has_collapsed(model: Seq2Seq, tokenizer: Tokenizer, recipe: Recipe, *splits: Pairs) -> bool:
+    """By its greedy replies to the first split's contexts, and the next's where those are few."""
+    sources: list[list[int]] = []
+    human: list[str] = []
+    for split in splits:
+        if part := split.sample(_COLLAPSE_PROMPTS - len(human)):
+            sources += [
+                [i for i in row if i != PAD]
+                for row in part.tensors(np.arange(len(part)))[0].tolist()
+            ]
+            human += [tokenizer.decode(reply.tolist()) for reply in part.replies()]
+    found = TorchBackend(model).sample(sources, [Draw()] * len(sources), recipe.text.reply_tokens)
+    replies = [tokenizer.decode(reply.tokens) for (reply,) in found]
+    as_served = recipe.publish.decode in ("greedy", "beam")
+    return mostly_one(replies) or (as_served and far_narrower(replies, human))
+
+
 def _fit_and_publish(
     run: Run, start: _Start, catalog: Catalog, group: ProcessGroup, say: Callable[[str], None]
 ) -> Manifest | None:
@@ -166,8 +199,6 @@ def _fit_and_publish(
     if not best or (progress.setbacks and best.perplexity >= unigram):
         run.clear()
         raise BackchatError("Training diverged before it learned anything; lower train.rate")
-    if best.perplexity >= unigram:
-        say("It predicts no better than counting words does; train for longer, or on more pairs.")
     training = recipe.model_dump(mode="json", include={"data", "train"}) | {
         "device": group.device.type,
         "steps": progress.steps,
@@ -179,8 +210,17 @@ def _fit_and_publish(
     bank = VoiceBank.parse(run.bank.read_bytes()) if run.bank.exists() else None
     parts = model.eval(), tokenizer, provenance, recipe.publish.int8, bank
     manifest = publish(catalog, run.name, *parts)
+    collapsed = (
+        bank_has_collapsed(bank)
+        if bank
+        else _has_collapsed(model, tokenizer, recipe, valid.pairs, pairs)
+    )
     run.clear()
-    say(write_report(run, progress, model, tokenizer, valid.pairs))
+    say(write_report(run, progress, model, tokenizer, valid.pairs, len(pairs)))
+    if is_like_a_unigram(scores):
+        say(f"Warning: {LIKE_A_UNIGRAM.format(run.name)}")
+    if collapsed:
+        say(f"Warning: {COLLAPSED.format(run.name)}")
     return manifest
 
 

@@ -17,7 +17,6 @@ from engine.checkpoints.catalog import SCRATCH, STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.checkpoints.folder import write_durably
 from engine.checkpoints.manifest import Provenance
-from engine.checkpoints.voice import Origin
 from engine.errors import BackchatError
 from engine.model.seq2seq import Seq2Seq
 from engine.text.blocklist import Blocklist
@@ -231,7 +230,7 @@ class Planner:
         until = now + _BANK_SHARE * (deadline - now)
         bank = build_voice(loaded_starter(), corpus.train, self._blocklist, until)
         write_durably(run.bank, bank.serialize())
-        self._say(f"The bank holds {(bank.origins == Origin.REPLY).sum():,} of the replies.")
+        self._say(f"The bank holds {len(bank.replies):,} of the replies.")
 
     def plan(
         self,

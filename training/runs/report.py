@@ -3,18 +3,20 @@
 import base64
 import io
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 import torch
-from torch import Tensor
 
-from engine.model.layers import Attention
+from engine.backends.pytorch.backend import TorchBackend
 from engine.model.seq2seq import Seq2Seq
-from engine.text.tokenizer import EOS, Tokenizer
+from engine.replies.attention import pieces_of
+from engine.text.language import HAN
+from engine.text.tokenizer import Tokenizer
 from training.data.pairs import Pairs
 from training.loop.progress import Progress
 from training.runs.run import Run
@@ -22,6 +24,7 @@ from training.scoring.display import describe
 
 _TEMPLATE = Path(__file__).with_suffix(".html")
 _READABLE_TOKENS = 30  # context and reply together
+_WITHIN_A_WORD = re.compile(rf"(?:(?![{HAN}])[\w'’]){{2}}")
 
 
 def _curves(progress: Progress) -> str:
@@ -40,42 +43,48 @@ def _curves(progress: Progress) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
+def _words(ids: list[int], decode: Callable[[Sequence[int]], str]) -> tuple[list[str], list[int]]:
+    """The pieces joined into words, and the token at which each starts."""
+    found: list[str] = []
+    starts: list[int] = []
+    for piece, start in zip(*pieces_of(ids, decode), strict=True):
+        if found and _WITHIN_A_WORD.fullmatch(found[-1][-1] + piece[:1]):
+            found[-1] += piece
+        else:
+            found.append(piece or "⏎")
+            starts.append(start)
+    return [word.strip() for word in found], starts
+
+
 @torch.no_grad()
-def alignment(model: Seq2Seq, source: Tensor, target: Tensor) -> list[list[float]]:
-    """The last attention layer's weights for one pair, [T, S], averaged over its heads."""
-    layers = [module for module in model.modules() if isinstance(module, Attention)]
-    if not layers:
-        return []
-    seen: list[Tensor] = []
-
-    def record(layer: Any, inputs: Any) -> None:
-        seen.append(layer.weights(*inputs)[0].mean(0))
-
-    with layers[-1].register_forward_pre_hook(record):
-        model(source.to(model.device), target.to(model.device))
-    return torch.cat(seen).tolist()
+def _attention(model: Seq2Seq, tokenizer: Tokenizer, valid: Pairs) -> dict[str, Any]:
+    """The words of one context, and for each word of its true reply, the share that each gets."""
+    if model.config.attention == "none":
+        return {}
+    row = np.abs(valid.end - valid.context - _READABLE_TOKENS).argmin()
+    source, target = (ids[0].tolist() for ids in valid.tensors(np.array([row])))
+    read, columns = _words(source, tokenizer.decode_context)
+    written, rows = _words(target, tokenizer.decode)
+    weights = TorchBackend(model).attention(source, target)
+    weights = np.add.reduceat(np.add.reduceat(weights, columns, 1), rows, 0)
+    shares = weights / weights.sum(1, keepdims=True)
+    return {"source": read, "rows": list(zip(written, shares.tolist(), strict=True))}
 
 
 def write_report(
-    run: Run, progress: Progress, model: Seq2Seq, tokenizer: Tokenizer, valid: Pairs
+    run: Run, progress: Progress, model: Seq2Seq, tokenizer: Tokenizer, valid: Pairs, pairs: int
 ) -> str:
     """Returns a line for the user. The checkpoint is published by now, so nothing here may fail."""
     assert progress.best
-    row = np.abs(valid.end - valid.context - _READABLE_TOKENS).argmin()
-    source, target = valid.tensors(np.array([row]))
-
-    def labels(ids: Tensor, decode: Callable[[list[int]], str]) -> list[str]:
-        return ["⏎" if i == EOS else decode([i]) or "?" for i in ids[0].tolist()]
-
-    path, written = run.folder / "report.html", labels(target, tokenizer.decode)
+    path = run.folder / "report.html"
     try:
         page = jinja2.Template(_TEMPLATE.read_text("utf-8"), autoescape=True).render(
             name=run.name,
             progress=progress,
             scores=describe(progress.best.scores),
             curves=_curves(progress),
-            source=labels(source, tokenizer.decode_context),
-            rows=list(zip(written, alignment(model, source, target), strict=False)),
+            pairs=pairs,
+            **_attention(model, tokenizer, valid),
         )
         path.write_text(page, "utf-8")
     except (ImportError, OSError) as error:

@@ -5,14 +5,14 @@ import logging
 import pickle
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import ValidationError
 
-from engine.checkpoints.folder import write_durably
+from engine.checkpoints.folder import replace_durably
 from engine.checkpoints.manifest import Provenance
 from engine.checkpoints.runs import hold, run_folder
 from engine.errors import BackchatError
@@ -64,12 +64,12 @@ class Run:
 
     def commit(self, plan: Plan) -> None:
         shutil.rmtree(self.scratch)
-        _replace(self._plan, plan.model_dump_json().encode())
+        replace_durably(self._plan, plan.model_dump_json().encode())
 
     def write(self, state: dict[str, Any]) -> None:
         content = io.BytesIO()
         torch.save(state, content)
-        _replace(self._save, content.getvalue())
+        replace_durably(self._save, content.getvalue())
 
     def save(self, state: dict[str, Any]) -> None:
         """A save that fails leaves the one before it, and the training goes on."""
@@ -88,13 +88,3 @@ class Run:
             raise BackchatError(
                 f"The saved run is damaged; discard it with `backchat models remove {self.name}`"
             ) from None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(".draft")
-    try:
-        write_durably(draft, content)
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from training.scoring.evaluate import Evaluation, ReplyScores
+from training.scoring.shortfalls import COLLAPSED, LIKE_A_UNIGRAM
 
 _COLUMNS = {
     "bits_per_byte": ("bits per byte", "{:.3f}"),
@@ -43,13 +44,14 @@ def show_reports(reports: Sequence[Evaluation]) -> None:
             table.add_row(label, *("" if value is None else form.format(value) for value in values))
     console.print(table)
     lines = [f"{first.replies_scored:,} replies scored; {first.prompts:,} prompts answered."]
+    if first.perplexity is None:
+        lines.append("The tokenizers differ, so only bits per byte can compare their predictions.")
     for report in reports:
         lines.append(f"{report.model}: {report.decode} decoding, hits@1 by {report.ranked_by}.")
         if report.collapsed:
-            lines.append(
-                f"{report.model} has collapsed: it gives the same few replies to everything. "
-                "Train it for longer, or on more varied replies."
-            )
+            lines.append(COLLAPSED.format(report.model))
+        if report.like_a_unigram:
+            lines.append(LIKE_A_UNIGRAM.format(report.model))
     for samples in zip(*(report.samples for report in reports), strict=True):
         lines += ["", f"> {samples[0].turns[-1]!r}", f"  human: {samples[0].human!r}"]
         lines += [f"  {r.model}: {s.reply!r}" for r, s in zip(reports, samples, strict=True)]

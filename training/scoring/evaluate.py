@@ -21,6 +21,13 @@ from engine.text.tokenizer import EOS, NO_CONTEXT
 from training.data.dialogues import Dialogue
 from training.data.pairs import PairEncoder
 from training.scoring.likelihood import HeldOut
+from training.scoring.shortfalls import (
+    bank_has_collapsed,
+    far_narrower,
+    is_like_a_unigram,
+    mostly_one,
+    top_share,
+)
 
 T = TypeVar("T")
 MAX_REPLY_BYTES = 200
@@ -52,12 +59,15 @@ class Evaluation(ReplyScores):
     """None when the tokenizer loses text."""
     bits_per_byte_en: float | None = None
     bits_per_byte_zh: float | None = None
-    perplexity: float
+    perplexity: float | None
+    """None beside a model with another tokenizer, whose tokens are not the same size."""
     hits_at_1: float | None
     """None when the file has fewer than 20 different replies."""
     ranked_by: str
     fallback_share: float
     collapsed: bool
+    like_a_unigram: bool
+    """Whether it did no better on its own validation pairs."""
     replies_scored: int
     prompts: int
     baselines: dict[str, ReplyScores]
@@ -119,14 +129,19 @@ def distinct_2(replies: Sequence[str]) -> float:
     return len(set(pairs)) / max(1, len(pairs))
 
 
-def top_share(replies: Sequence[str], top: int) -> float:
-    """The share that the `top` commonest replies make up."""
-    counts = Counter(" ".join(words(reply)) or reply for reply in replies)
-    return sum(n for _, n in counts.most_common(top)) / len(replies)
-
-
 def is_scored(reply: str) -> bool:
     return len(reply.encode()) <= MAX_REPLY_BYTES
+
+
+def _has_collapsed(
+    model: LoadedModel, options: DecodeOptions, asked: Sequence[Example], served: Sequence[str]
+) -> bool:
+    if (bank := model.checkpoint.voice) and method_for(options, model.checkpoint) == "rank":
+        return bank_has_collapsed(bank) or mostly_one(served)
+    # Sampling hides a collapse behind noise, so the likeliest replies are looked at as well.
+    greedy = [Request(e.turns, DecodeOptions(decode="greedy")) for e in asked]
+    likeliest = [text for batch in chunks(greedy) for text in bare_replies(model, batch)]
+    return mostly_one(likeliest) or far_narrower(served, [e.reply for e in asked])
 
 
 def evaluate(
@@ -167,9 +182,6 @@ def evaluate(
         row([answer.text for answer in answers], fallbacks),
         row([e.reply for e in asked]),
     )
-    # Sampling hides a collapse behind noise, so the likeliest replies are looked at as well.
-    greedy = [Request(e.turns, DecodeOptions(decode="greedy")) for e in asked]
-    likeliest = [text for batch in chunks(greedy) for text in bare_replies(model, batch)]
     commonest = Counter(example.reply for example in examples).most_common(1)[0][0]
     encoder = PairEncoder(checkpoint.tokenizer, checkpoint.manifest.text)
     held_out = HeldOut(encoder.build(d.keeping(is_scored) for d in dialogues), checkpoint.tokenizer)
@@ -181,8 +193,8 @@ def evaluate(
         hits_at_1=hits_at_1(model, examples),
         ranked_by="mutual information" if checkpoint.manifest.has_prior else "mean likelihood",
         fallback_share=len(fallbacks) / len(asked),
-        collapsed=(len(asked) >= 10 and top_share(likeliest, 1) >= 0.5)
-        or served.top10_share >= human.top10_share + 0.4,
+        collapsed=_has_collapsed(model, options, asked, [answer.text for answer in answers]),
+        like_a_unigram=is_like_a_unigram(checkpoint.manifest.scores),
         replies_scored=len(examples),
         prompts=len(asked),
         baselines={

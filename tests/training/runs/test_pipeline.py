@@ -28,7 +28,6 @@ from training.data.dialogues import Dialogue, write_dialogues
 from training.loop.progress import Rate
 from training.loop.trainer import Trainer
 from training.recipes import combine
-from training.runs import run as run_module
 from training.runs.run import Run
 
 DIALOGUES = list(toy.dialogues("Ahoy", 100))
@@ -162,16 +161,44 @@ def test_a_run_that_only_diverges_publishes_nothing_and_frees_its_name(home, val
 
 def test_a_run_too_short_to_learn_says_so(home, capsys):
     toy.train(home, "model", DIALOGUES, recipe(), deadline=time.monotonic())
-    assert "no better than counting words" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "no better than counting words" in said
+    assert "model has collapsed" in said
+    write_dialogues(home / "test.jsonl", DIALOGUES[:10])
+    assert "no better than counting words" in backchat("eval", "model", home / "test.jsonl").stdout
+
+
+def test_a_run_that_learned_gives_no_warning(home, capsys):
+    toy.train(home, "model", DIALOGUES, recipe(steps=120))
+    assert "Warning" not in capsys.readouterr().out
+
+
+def test_a_corpus_too_small_to_learn_from_is_refused(home, tmp_path):
+    write_dialogues(tmp_path / "two.jsonl", [Dialogue.of(["Hi", "Hello", "Bye"])])
+    refused = backchat("train", "two.jsonl", "--name", "tiny", check=False)
+    assert "too small" in one_line_error(refused)
+    assert Catalog(home / "models").names() == ["starter"]
+
+
+def test_the_report_counts_each_pair_once_and_maps_whole_words(home):
+    dialogues = [Dialogue.of([f"Say {n}", "Ahoy"]) for n in range(20)]
+    valid = [Dialogue.of(["Unheard-of 词语", "Wonderfully naïve"])]
+    toy.train(home, "model", dialogues, recipe(steps=6, batch=10), valid=valid)
+    page = (home / "runs/model/report.html").read_text("utf-8")
+    assert "20 pairs, 3.0 times over" in page
+    for label in ("Unheard", "词", "Wonderfully", "naïve", "0%", "100%"):
+        assert f"<th>{label}</th>" in page
 
 
 def test_a_full_disk_keeps_the_last_save_and_the_training_going(home, monkeypatch, caplog):
     def full(path, content):
+        if path.suffix != ".draft":
+            return path.write_bytes(content)
         path.write_bytes(content[:100])
         raise OSError(28, "No space left on device")
 
     def fill_disk(_):
-        monkeypatch.setattr(run_module, "write_durably", full)
+        monkeypatch.setattr("engine.checkpoints.folder.write_durably", full)
         os.kill(os.getpid(), signal.SIGTERM)
 
     before_step(monkeypatch, 14, fill_disk)

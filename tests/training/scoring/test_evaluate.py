@@ -16,7 +16,8 @@ from engine.text.tokenizer import EOS
 from tests.support import toy
 from tests.support.command import backchat
 from training.data.dialogues import Dialogue, write_dialogues
-from training.scoring.evaluate import distinct_2, evaluate, top_share
+from training.scoring.evaluate import distinct_2, evaluate
+from training.scoring.shortfalls import top_share
 
 CPU = torch.device("cpu")
 
@@ -90,3 +91,12 @@ def test_diversity_scores():
     assert top_share(["Yes.", "yes", "no", "maybe"], 1) == 0.5
     assert all(map(is_dull, ["I don’t know.", "Not really sure", "我不太清楚"]))
     assert not any(map(is_dull, ["I know, sure.", "我知道"]))
+
+
+def test_perplexities_stand_side_by_side_only_for_one_tokenizer(catalog, with_voice, tmp_path):
+    write_dialogues(tmp_path / "test.jsonl", toy.dialogues("Ahoy", 5))
+    other = backchat("eval", "pal", "test.jsonl", "--against", "sailor").stdout
+    assert "perplexity" not in other
+    assert "bits per byte" in other
+    same = json.loads(backchat("eval", "pal", "test.jsonl", "--against", "pal", "--json").stdout)
+    assert same["perplexity"] == same["against"]["perplexity"] > 1
