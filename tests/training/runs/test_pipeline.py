@@ -183,7 +183,8 @@ def test_a_corpus_too_small_to_learn_from_is_refused(home, tmp_path):
 def test_the_report_counts_each_pair_once_and_maps_whole_words(home):
     dialogues = [Dialogue.of([f"Say {n}", "Ahoy"]) for n in range(20)]
     valid = [Dialogue.of(["Unheard-of 词语", "Wonderfully naïve"])]
-    toy.train(home, "model", dialogues, recipe(steps=6, batch=10), valid=valid)
+    settings = {**recipe(steps=6, batch=10), "text": {"vocabulary": 400}}
+    toy.train(home, "model", dialogues, settings, valid=valid)
     page = (home / "runs/model/report.html").read_text("utf-8")
     assert "20 pairs, 3.0 times over" in page
     for label in ("Unheard", "词", "Wonderfully", "naïve", "0%", "100%"):
