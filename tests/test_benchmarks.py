@@ -37,6 +37,14 @@ def test_we_and_the_plain_loop_train_and_decode_one_model(tmp_path):
     assert decoding["contenders"]["backchat"]["agreement"] > 0.25  # int8 turns some near-ties
 
 
+def test_http_is_timed_beside_a_bare_worker(tmp_path):
+    corpus = tmp_path / "chat.jsonl"
+    corpus.write_text(json.dumps([f"I have {number} cats." for number in range(30)]))
+    command = [sys.executable, "-m", "benchmarks.serve", corpus, "--messages=10", "--rounds=1"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (result.returncode, result.stdout.count("over HTTP")) == (0, 2), result.stderr
+
+
 def test_a_contender_that_dies_is_reported_with_its_last_words(tmp_path):
     processes = {"absent": Process(Contender("absent"))}
     results = race(processes, "train", Job(str(tmp_path)), 1, 0, print)

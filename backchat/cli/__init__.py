@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from backchat.cli.answers import answers
+from backchat.cli.backup import backup, restore
 from backchat.cli.evaluate import eval_
 from backchat.cli.models import models
 from backchat.cli.options import advice_for
@@ -36,6 +37,8 @@ for spec in platforms().values():
     )
 app.command()(worker)
 app.command()(doctor)
+app.command()(backup)
+app.command()(restore)
 app.command()(prepare)
 app.command()(train)
 app.command("eval")(eval_)

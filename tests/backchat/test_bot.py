@@ -13,6 +13,7 @@ from backchat import BackchatError, Bot
 from engine.queue.switch import ModelRef, ModelSelector
 from engine.queue.taught import TaughtAnswers
 from tests.support.command import backchat
+from tests.support.manual import example
 from tests.support.toy import COLOURS, VOICES
 
 
@@ -59,6 +60,11 @@ def test_threads_share_bots_and_a_conversation(catalog):
         said = list(threads.map(chat.reply, [f"Say {colour}" for colour in COLOURS]))
     assert replies == [f"{VOICES[name]} {colour}" for name, colour in asked]
     assert sorted(chat.turns[1::2]) == sorted(said)
+
+
+def test_the_manuals_example_runs():
+    exec(example("docs/python.md"), names := {})
+    assert (len(names["saved"]), names["chat"].turns) == (4, ())
 
 
 def test_a_seed_gives_the_replies_of_the_command():

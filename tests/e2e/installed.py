@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from engine.text.language import language_of
+from tests.bots.web.conftest import ask, client_of
 from tests.conftest import GUARD
 from tests.e2e.test_platforms import stop_cleanly
 from tests.standins.discord import DiscordStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support.command import backchat, one_line_error, started
-from tests.support.scrape import address_in
+from tests.support.manual import example
+from tests.support.scrape import address_in, becomes, get, page_in
 
 INSTALLED = Path(os.environ["INSTALLED"]).resolve()
 
@@ -49,6 +51,22 @@ def test_the_starter_answers_in_the_terminal(use, environment):
     assert Path(found(environment, "engine")).resolve().is_relative_to(INSTALLED)
     replies = backchat("chat", stdin="Hello, how are you?\n你好，你喜欢看电影吗？\n").stdout
     assert list(map(language_of, replies.splitlines())) == ["en", "zh"]
+
+
+def test_the_python_interface_runs_in_any_folder(use):
+    command = [INSTALLED / "all" / "bin" / "python", "-c", example("docs/python.md")]
+    assert language_of(subprocess.check_output(command, text=True)) == "en"
+
+
+async def test_a_host_with_no_model_serves_the_page_and_the_api_over_redis(use, redis_server):
+    env = {"BACKCHAT_REDIS_URL": redis_server.url, "BACKCHAT_HTTP_PORT": "0"}
+    use("all")
+    async with started("worker", "worker", **env):
+        await becomes(f"{await address_in('worker')}/readyz", 200)
+        use("bots")
+        async with started("serve", "serve", **env), client_of(await page_in("serve")) as client:
+            assert language_of(await ask(client, "你喜欢狗吗？", model="starter")) == "zh"
+            assert (await get(await page_in("serve")))[0] == 200
 
 
 def test_the_bots_extra_brings_no_torch_and_says_what_a_chat_needs(use):

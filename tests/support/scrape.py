@@ -16,6 +16,12 @@ async def address_in(log_name):
     return (await until(lambda: re.search(r"are at (http://[\d.:]+)", log.read_text("utf-8"))))[1]
 
 
+async def page_in(log_name):
+    """The same for its web page."""
+    log = Path(f"{log_name}.log")
+    return (await until(lambda: re.search(r"page is at ([^,]+),", log.read_text("utf-8"))))[1]
+
+
 async def get(url):
     async with aiohttp.request("GET", url, timeout=aiohttp.ClientTimeout(20)) as response:
         return response.status, await response.text()

@@ -7,12 +7,12 @@ from engine.queue.policy import SOLO_ATTEMPT
 from engine.queue.store.base import Limits, Store
 from engine.settings import Settings
 
-_FILE = "backchat.db"
+SQLITE_FILE = "backchat.db"
 
 
 def store_exists(settings: Settings) -> bool:
     """Opening one that does not would create it."""
-    return bool(settings.redis_url) or (settings.home / _FILE).exists()
+    return bool(settings.redis_url) or (settings.home / SQLITE_FILE).exists()
 
 
 @asynccontextmanager
@@ -38,7 +38,7 @@ async def open_store(settings: Settings, temporary: bool = False) -> AsyncIterat
     else:
         from engine.queue.store.sqlite import SqliteStore
 
-        store = SqliteStore(None if temporary else settings.home / _FILE, limits)
+        store = SqliteStore(None if temporary else settings.home / SQLITE_FILE, limits)
     async with aclosing(store):
         await store.open()
         yield store
