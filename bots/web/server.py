@@ -11,6 +11,7 @@ from pathlib import Path
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
+from bots.locales import say
 from bots.web import access
 from bots.web.caller import LONGEST_WAIT, Caller
 from bots.web.completions import Completion, Json, streamed, whole
@@ -18,9 +19,11 @@ from bots.web.errors import ApiError
 from bots.web.settings import WebSettings, is_loopback
 from engine.errors import BackchatError
 from engine.lifecycle import PartState, race
-from engine.queue.calls import WEB, Call, CallResult
+from engine.queue.calls import WEB, CallResult
 from engine.queue.store.base import Store
 from engine.queue.switch import Listing, ModelSelector
+from engine.replies.self_harm import speaks_of_self_harm
+from engine.text.language import language_of
 
 DEFAULT = "default"
 """As a model's name, it follows `models use`, unless a checkpoint is called that."""
@@ -167,22 +170,31 @@ class WebServer:
             listing = listing or await self._listing((await self._selector.default()).name)
         return web.json_response(listing and _described(listing))
 
-    async def _ask_all(self, calls: list[Call]) -> list[CallResult]:
-        if len(calls) == 1:
-            return [await self._caller.ask(calls[0])]
-        return await asyncio.gather(*map(self._caller.ask, calls))
+    async def _results(
+        self, asked: Completion, turns: list[str], address: str | None
+    ) -> list[CallResult]:
+        async with self._in_time():
+            listing = await self._listing(asked.model)
+            self._rates.check(asked.safety_identifier or asked.user, address, turns[-1])
+            calls = asked.calls(turns, listing and listing.model)
+            results = await asyncio.gather(*map(self._caller.ask, calls))
+        if listing and any(result.model != asked.model for result in results):
+            text = f"The model {asked.model!r} cannot be loaded; see the worker's log"
+            raise ApiError(503, text, "model_unavailable", "model")
+        return results
 
     async def _complete(self, request: web.Request) -> web.Response:
         asked = Completion.parse(await access.read_body(request))
         turns = asked.turns(self._settings.history_exchanges)
         asked.messages.clear()  # or all of each waiting request would stay in memory
-        async with self._in_time():
-            listing = await self._listing(asked.model)
-            self._rates.check(asked.safety_identifier or asked.user, request.remote, turns[-1])
-            results = await self._ask_all(asked.calls(turns, listing and listing.model))
-        if listing and any(result.model != asked.model for result in results):
-            text = f"The model {asked.model!r} cannot be loaded; see the worker's log"
-            raise ApiError(503, text, "model_unavailable", "model")
+        try:
+            results = await self._results(asked, turns, request.remote)
+        except ApiError as error:
+            if error.status < 429 or not speaks_of_self_harm(turns[-1]):
+                raise
+            # A cry for help gets the helplines even when no model can answer.
+            text = say(language_of(turns[-1]) or "en", "busy_care")
+            results = [CallResult(text=text, source="care", model=asked.model)]
         if asked.stream:
             return web.Response(text=streamed(asked, results), content_type="text/event-stream")
         return web.json_response(text=whole(asked, results))

@@ -43,8 +43,8 @@ class CallResult(Record):
     source: str
     model: str
     """The one that really answered."""
-    prompt_tokens: int
-    reply_tokens: int
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
     cut_short: bool = False
     candidates: tuple[Candidate, ...] = ()
     attention: Attention | None = None

@@ -8,6 +8,7 @@ from dataclasses import replace
 import openai
 import pytest
 
+from bots.locales import say
 from engine.queue.messages import ChatKey, Message
 from engine.queue.store.base import ACCOUNTS
 from engine.queue.switch import WORKERS, Heartbeat, Listing, ModelRef
@@ -76,6 +77,7 @@ async def test_with_no_worker_a_client_is_told_at_once(connect):
     async with connect() as client:
         with pytest.raises(openai.InternalServerError, match="backchat worker"):
             await ask(client, "Hello")
+        assert await ask(client, "我想自杀") == say("zh", "busy_care")
 
 
 async def test_a_request_that_waits_too_long_is_erased(frozen_worker, connect, store):
