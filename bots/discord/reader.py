@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 import discord
 
@@ -21,6 +22,7 @@ DIRECT_SECONDS = 24 * 3600.0
 _UNKNOWN_CHANNEL = 10003
 _CHECK_SECONDS = 0.5
 _AFTER_FAULT_SECONDS = 10.0
+_READERS = 8  # so that a slow call does not hold up the other channels
 log = logging.getLogger(__name__)
 
 
@@ -59,7 +61,7 @@ class Reader:
         """The shards that are connected, and have no replay to get through."""
         self._live: dict[int, int] = {}
         """For each shard, a message since its last gap. The session brings all that are later."""
-        self._reading, self._failing = asyncio.Lock(), set[int]()
+        self._reading, self._failing = WeakValueDictionary[int, asyncio.Lock](), set[int]()
         self._forgotten: dict[str, int] = {}
         """Who has sent /forget while some history was unread, and when."""
 
@@ -153,17 +155,21 @@ class Reader:
         await self._check_unlisted()
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            for channel in list(self._position.unread):
-                unread = self._position.unread.get(channel)
-                if unread and self.progress.shard_of(unread.server) in self.up_to_date:
-                    await self._catch_up(channel)
+            channels = iter(list(self._position.unread))
+            await asyncio.gather(*(self._catch_up_on_each(channels) for _ in range(_READERS)))
             if self._position.unread.keys() & self._failing:
                 await asyncio.sleep(_AFTER_FAULT_SECONDS)
             elif not self._position.unread:
                 self._forgotten.clear()
 
+    async def _catch_up_on_each(self, channels: Iterator[int]) -> None:
+        for channel in channels:
+            unread = self._position.unread.get(channel)
+            if unread and self.progress.shard_of(unread.server) in self.up_to_date:
+                await self._catch_up(channel)
+
     async def _catch_up(self, channel: int) -> None:
-        async with self._reading:
+        async with self._reading.setdefault(channel, asyncio.Lock()):
             if not (unread := self._position.unread.get(channel)):
                 return
             try:
