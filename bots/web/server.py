@@ -94,7 +94,7 @@ class WebServer:
         try:
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
-            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise BackchatError(
                 f"Cannot listen on {host}:{port} ({reason}); "
                 "change --port, BACKCHAT_HTTP_PORT or BACKCHAT_HTTP_HOST"
@@ -176,7 +176,7 @@ class WebServer:
         async with self._in_time():
             listing = await self._listing(asked.model)
             self._rates.check(asked.safety_identifier or asked.user, address, turns[-1])
-            calls = asked.calls(turns, listing and listing.model)
+            calls = asked.calls(turns, listing.model if listing else None)
             results = await asyncio.gather(*map(self._caller.ask, calls))
         if listing and any(result.model != asked.model for result in results):
             text = f"The model {asked.model!r} cannot be loaded; see the worker's log"
