@@ -20,7 +20,7 @@ def check_site(request: web.Request, settings: WebSettings) -> None:
     """Any page in a browser can send to loopback, or point a name of its own at it."""
     host, origin = request.headers.get(hdrs.HOST, ""), request.headers.get(hdrs.ORIGIN)
     reached = (request.get_extra_info("sockname") or [None])[0]
-    name = host_in(host)
+    name = "" if "@" in host or "/" in host else host_in(host)
     if not (is_loopback(name) or name in (reached, settings.http_host, *settings.http_names)):
         raise ApiError(
             403,

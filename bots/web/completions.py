@@ -40,6 +40,8 @@ def _as_parts(content: object) -> object:
 
 
 def _as_list(stop: object) -> object:
+    if stop is None:
+        return []
     return [stop] if isinstance(stop, str) else stop
 
 
@@ -71,7 +73,7 @@ class Completion(_Fields):
     seed: int | None = None
     max_tokens: int | None = Field(default=None, ge=1, lt=2**63)
     max_completion_tokens: int | None = Field(default=None, ge=1, lt=2**63)
-    stop: Annotated[list[str] | None, BeforeValidator(_as_list), Field(max_length=4)] = None
+    stop: Annotated[list[str], Field(max_length=4), BeforeValidator(_as_list)] = []
     user: str | None = Field(default=None, max_length=256)
     safety_identifier: str | None = Field(default=None, max_length=256)
     response_format: _Format | None = None
@@ -127,7 +129,7 @@ class Completion(_Fields):
                 options=options,
                 seed=None if seed is None else (seed + choice) % 2**32,
                 most_tokens=self.max_completion_tokens or self.max_tokens,
-                stops=tuple(stop for stop in self.stop or () if 0 < len(stop) <= MAX_CHARACTERS),
+                stops=tuple(stop for stop in self.stop if 0 < len(stop) <= MAX_CHARACTERS),
                 explain=bool(self.explain),
             )
             for choice in range(self.n or 1)

@@ -89,7 +89,7 @@ async def test_a_foreign_host_or_origin_is_refused_with_or_without_a_token(worke
         async def status(**headers):
             return (await post(address, Authorization="Bearer hush", **headers))[0]
 
-        for host in ("other.example", "localhost.example", "192.0.2.1", "[", "chat.example.test"):
+        for host in ("chat.example.test", "localhost.example", "192.0.2.1", "[", "other@localhost"):
             assert await status(Host=host) == 403
             assert (await post(address, path="/", method="GET", Host=host))[0] == 403
         for origin in ("https://other.example", "null", "", "http://127.0.0.1:1"):
@@ -156,6 +156,12 @@ def test_any_value_of_any_field_gives_a_call_that_a_worker_can_read_or_a_400(fie
         assert (error.status, field in str(error)) == (400, True)  # noqa: PT017
     else:
         assert [Call.read(call.model_dump_json()) for call in calls] == calls
+
+
+@pytest.mark.parametrize("field", sorted(Completion.model_fields.keys() - {"model", "messages"}))
+def test_a_field_that_is_null_counts_as_left_out(field):
+    given, left_out = (json.dumps(GOOD | more).encode() for more in ({field: None}, {}))
+    assert Completion.parse(given).model_dump() == Completion.parse(left_out).model_dump()
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 6000)), max_size=60), st.integers(1, 20))
