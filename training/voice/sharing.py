@@ -44,7 +44,7 @@ def stored_replies(model: LoadedModel) -> list[str]:
 
 def probed_replies(model: LoadedModel) -> list[str]:
     """What its decoder answers to prying questions: the likeliest reply, and some samples."""
-    languages = model.checkpoint.manifest.languages or list(_PROBES)
+    languages = model.checkpoint.manifest.languages or _PROBES
     methods = [DecodeOptions(decode="greedy"), *[DecodeOptions(decode="sample")] * _SAMPLES]
     requests = [
         Request([question], options, seed)
