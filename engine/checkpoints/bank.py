@@ -110,7 +110,8 @@ class Bank:
     ranker: Mapping[str, Floats]
 
     def serialize(self) -> bytes:
-        parts = {"ranker": self.ranker, **{k: _stored(each) for k, each in self.sections.items()}}
+        parts: dict[str, Mapping[str, NDArray[Any]]] = {"ranker": self.ranker}
+        parts.update((language, _stored(each)) for language, each in self.sections.items())
         return safetensors.numpy.save(
             {f"{part}.{name}": x for part, arrays in parts.items() for name, x in arrays.items()}
         )
@@ -158,7 +159,8 @@ def _from_stored(arrays: dict[str, Any]) -> Section:
         content = zlib.decompressobj().decompress(arrays[name], _MOST_BYTES)
         fields[name] = Vectors(np.frombuffer(content, np.uint8).reshape(each[-1], -1))
     rarity = json.loads(_unpacked(arrays["rarity"]))
-    return Section(kinds, *starts, **fields, log_priors=arrays["log_priors"], rarity=rarity)
+    fields["context_starts"], fields["reply_starts"] = starts
+    return Section(kinds, **fields, log_priors=arrays["log_priors"], rarity=rarity)
 
 
 def _from_format_2(fields: dict[str, Any]) -> Section:

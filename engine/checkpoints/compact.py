@@ -27,7 +27,7 @@ class Vectors:
         levels = vectors * np.float32(vectors.shape[1] ** 0.5 / _STEP)
         levels += 8
         low, high = np.split(levels.clip(0, 15, levels).astype(np.uint8), 2, axis=1)
-        return cls(low | high << 4)
+        return cls(low | high << np.uint8(4))
 
     def __len__(self) -> int:
         return len(self.packed)
