@@ -15,7 +15,7 @@ const WORDS = {
   token: ["Token", "访问令牌"],
   unlock: ["Connect", "连接"],
   care: ["From the care check", "来自危机关怀"],
-  book: ["From the answer book", "来自问答手册"],
+  book: ["From the answer book", "来自问答库"],
   bank: ["From the bank of replies", "来自回复库"],
   model: ["Written by the decoder", "由解码器生成"],
   unsure: ["Unsure: an all-purpose reply", "没把握：通用回复"],

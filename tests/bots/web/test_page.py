@@ -81,7 +81,7 @@ async def test_on_a_phone_in_chinese_text_stays_text(page, address, store):
         assert page.texts(".said")[0] == MARKUP
         assert page.texts(".text")[0] == MARKUP + "w" * 300
         assert (page.all("img, .text *, .said *"), page.driver.title) == ([], "backchat")
-        assert page.texts("#composer button, summary")[0] == "sailor · 来自问答手册"
+        assert page.texts("#composer button, summary")[0] == "sailor · 来自问答库"
         for part in page.all("html, header, main, footer"):
             assert part.get_property("scrollWidth") <= 320
 
