@@ -1,117 +1,147 @@
-"""Measures the answer book: paraphrases found, matches on ordinary chat, and speed.
+"""Measures the answer book on small books, on ordinary chat, and on a book of 20,000 questions.
 
-python benchmarks/answer_book.py CORPORA [--split valid|test] [--show]
+python -m benchmarks.answer_book matching CORPORA [--split tune|test] [--show]
+python -m benchmarks.answer_book large
 """
 
 import argparse
+import itertools
 import json
+import logging
 import random
-import statistics
+import tempfile
 import time
-import timeit
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.replies.book.answer_book import AnswerBook
-from engine.replies.book.entry import Entry
-from engine.replies.book.index import Index
-from engine.replies.book.terms import letters
+from engine.replies.book.entry import MOST_QUESTIONS
+from engine.replies.book.lookup import Lookup
+from engine.replies.book.meaning import Meanings, starter_meanings
+from engine.replies.book.replier import Asked, BookReply, Manner, Replier
+from engine.replies.responder import Request, Responder
+from engine.text.blocklist import Blocklist
 from engine.text.files import read_text
+from training.starter.books import Book, read_books
+from training.starter.talk import DATA, read_talk
 
+BOOKS = {"tune": DATA / "books", "test": Path(__file__).with_name("books")}
 CHAT = {"en": "dailydialog", "zh": "lccc"}
-CHAT_SAMPLE = 2000
-REPEATED = ["a", "i ", "i just ", "我", "活着", ". ", "are you a bot "]
+CHAT_A_BOOK = 500
+OUTCOMES = (
+    "right",
+    "right after a yes",
+    "half",
+    "wrong",
+    "other suggestion",
+    "honest",
+    "small talk",
+)
 
 
-def dialogues(path: Path) -> list[list[str]]:
-    return [json.loads(line) for line in read_text(path).split("\n") if line]
+class Bot:
+    def __init__(self, meanings: Meanings, book: Book) -> None:
+        answers = AnswerBook()
+        answers.set_taught({"": list(itertools.chain(*book.entries))})
+        answers.update(meanings)
+        self._lookup = Lookup(meanings, answers.layers())
+
+    def reply(self, turns: Sequence[str]) -> BookReply | None:
+        asked = Asked(turns[-1], (), turns, ())
+        return Replier(self._lookup, Manner(), Blocklist(()), asked).reply(overheard=False)
+
+    def outcome(self, said: Sequence[str], due: set[str]) -> tuple[str, str]:
+        """One of OUTCOMES, and the reply. `due` are the right answers."""
+        turns = [turn for text in said for turn in (text, "")][:-1]
+        if not (found := self.reply(turns)) or (found.is_sure and not found.as_written):
+            return "small talk", ""
+        if found.is_sure:
+            given = set(found.text.split("\n\n")[: -1 if found.missed else None])
+            return "right" if given == due else "half" if given < due else "wrong", found.text
+        after_yes = self.reply([*turns, found.text, "yes"])
+        if not (after_yes and after_yes.confirms):
+            return "honest", ""
+        return "right after a yes" if {after_yes.text} == due else "other suggestion", found.text
 
 
-def split_phrasings(path: Path) -> dict[str, dict[str, list[str]]]:
-    """Each answer's phrasings, split 80/10/10. Those that differ only in punctuation count once."""
-    distinct: dict[str, list[str]] = {}
-    for pair in dialogues(path):
-        distinct.setdefault(letters(pair[0]), pair)
-    by_answer = defaultdict(list)
-    for question, answer in distinct.values():
-        by_answer[answer].append(question)
-    shuffler = random.Random(0)
-    splits: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for answer, questions in by_answer.items():
-        shuffler.shuffle(questions)
-        tenth = len(questions) // 10
-        splits["valid"][answer] = questions[:tenth]
-        splits["test"][answer] = questions[tenth : 2 * tenth]
-        splits["book"][answer] = questions[2 * tenth :]
-    return splits
+def chat_turns(corpora: Path, language: str, split: str) -> list[str]:
+    name = "valid" if split == "tune" else split
+    lines = read_text(corpora / "benchmarks" / CHAT[language] / f"{name}.jsonl.xz").split("\n")
+    return [turn for line in lines if line for turn in json.loads(line)]
 
 
-def entries_of(phrasings: dict[str, list[str]], most: int | None = None) -> list[Entry]:
-    return [Entry(q, answer) for answer, questions in phrasings.items() for q in questions[:most]]
+def trials(book: Book, asker: Book) -> Iterator[tuple[str, Sequence[str], set[str]]]:
+    """Each one's row of the table, its turns, and the answers that are due."""
+    answers = [phrasings[0].answer for phrasings in book.entries]
+    for kind, turns, place in asker.trials:
+        due = set() if place is None else {answers[place]}
+        if asker is book:
+            yield f"{kind}, {book.language}", turns, due
+        elif kind in ("close", "loose"):
+            yield f"{kind}, across languages", turns, due
+    close = [(t.turns[0], answers[t.place or 0]) for t in book.trials if t.kind == "close"]
+    for (first, one), (second, other) in zip(close[::2], close[7::2], strict=False):
+        if asker is book:
+            yield "two close ones in a message", [f"{first.rstrip('?')}? {second}"], {one, other}
 
 
-def share(count: int, total: int) -> str:
-    return f"{count}/{total} ({count / total:.2%})"
+def matching(meanings: Meanings, corpora: Path, split: str, show: bool) -> None:
+    books, counts = read_books(BOOKS[split]), defaultdict[str, Counter[str]](Counter)
+    chat = {language: chat_turns(corpora, language, split) for language in CHAT}
+    for book in books:
+        bot, language = Bot(meanings, book), book.language
+        rows = [row for asker in books if asker.trade == book.trade for row in trials(book, asker)]
+        sample = random.Random(book.trade).sample(chat[language], CHAT_A_BOOK)
+        rows += [(f"ordinary chat, {language}", [text], set()) for text in sample]
+        meanings.read([turns[-1] for _, turns, _ in rows])
+        for row, turns, due in rows:
+            outcome, text = bot.outcome(turns, due)
+            counts[row][outcome] += 1
+            if show and outcome in ("wrong", "small talk" if "chat" not in row else ""):
+                print(f"{row}: {' >> '.join(turns)} => {text[:50] or outcome}")
+    print(f"| | Messages | {' | '.join(OUTCOMES)} |")
+    for row, found in sorted(counts.items()):
+        shares = " | ".join(f"{found[outcome] / found.total():.1%}" for outcome in OUTCOMES)
+        print(f"| {row} | {found.total()} | {shares} |")
 
 
-def measure_book(book: list[Entry], held_out: list[Entry], chat: list[str], show: bool) -> None:
-    index = Index(book)
-    started = time.perf_counter()
-    index.similar(book[0].question)
-    print(f"  {len(book)} phrasings, indexed in {time.perf_counter() - started:.2f} s")
-    given = [(index.exact(e.question) or index.similar(e.question), e.answer) for e in held_out]
-    print("  paraphrases found:", share(sum(a == b for a, b in given), len(given)))
-    print("  given another answer:", share(sum(a not in (b, None) for a, b in given), len(given)))
-    verbatim, times = 0, []
-    matched: Counter[tuple[str, str]] = Counter()
-    for turn in chat:
+def large(model: LoadedModel) -> None:
+    """The starter's own questions and chat stand in for an operator's."""
+    groups = sorted(read_talk().groups, key=lambda group: bool(group.replies))
+    texts = {text.lower(): n for n, group in enumerate(groups) for text in group.messages}
+    rows = [f'"{t}",Answer {n}\n' for t, n in texts.items() if '"' not in t][: MOST_QUESTIONS - 1]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "book.csv")
+        for step, extra in (("First start", ""), ("Restart", ""), ("Edit", "Is it new?,Yes\n")):
+            path.write_text("question,answer\n" + "".join(rows) + extra, "utf-8")
+            started, used = time.perf_counter(), time.process_time()
+            responder = Responder(Blocklist(()), AnswerBook(path, Path(folder)))
+            responder.update_book(model)
+            seconds, used = time.perf_counter() - started, time.process_time() - used
+            print(f"{step}: {seconds:.1f} s ({used:.1f} s of processor time)")
+        asked = [t.turns[0] for book in read_books(BOOKS["tune"]) for t in book.trials][::10]
         started = time.perf_counter()
-        if index.exact(turn):
-            verbatim += 1
-        elif answer := index.similar(turn):
-            matched[turn, answer] += 1
-        times.append(time.perf_counter() - started)
-    print("  chat that is a listed question:", share(verbatim, len(chat)))
-    print("  other chat matched, rightly or not:", share(matched.total(), len(chat)))
-    print(f"  median lookup: {statistics.median(times) * 1000:.2f} ms")
-    for (turn, answer), count in matched.items() if show else ():
-        print(f"    {count} x {turn} => {answer[:40]}")
-
-
-def measure_shipped(chat: list[str], show: bool) -> None:
-    book = AnswerBook()
-    matched = [(turn, answer) for turn in chat if (answer := book.answer(turn))]
-    crisis = sum("988" in answer for _, answer in matched)
-    print("  chat taken for self-harm:", share(crisis, len(chat)))
-    print("  chat taken for asking who it is:", share(len(matched) - crisis, len(chat)))
-
-    def milliseconds(text: str) -> float:
-        long = (text * (4000 // len(text) + 1))[:4000]
-        return 1000 * statistics.median(timeit.repeat(lambda: book.answer(long), number=1))
-
-    print(f"  4,000 characters: {milliseconds(' '.join(chat)):.1f} ms")
-    print(f"  4,000 repetitive characters, at worst: {max(map(milliseconds, REPEATED)):.1f} ms")
-    for turn, answer in matched if show else ():
-        print(f"    {turn} => {answer[:12]}")
+        for text in asked:
+            responder.respond(model, [Request([text])])
+        print(f"A reply: {1000 * (time.perf_counter() - started) / len(asked):.0f} ms")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", type=Path, help="the folder that holds open/ and benchmarks/")
-    parser.add_argument("--split", choices=["valid", "test"], default="valid")
-    parser.add_argument("--show", action="store_true", help="list the chat turns that matched")
-    args = parser.parse_args()
-    for language, corpus in CHAT.items():
-        splits = split_phrasings(args.corpora / "open" / language / "ms_chitchat.jsonl.xz")
-        chat_file = args.corpora / "benchmarks" / corpus / f"{args.split}.jsonl.xz"
-        chat = [turn for dialogue in dialogues(chat_file) for turn in dialogue]
-        sample = random.Random(0).sample(chat, min(CHAT_SAMPLE, len(chat)))
-        held_out = entries_of(splits[args.split])
-        for name, most in (("large", None), ("small", 3)):
-            print(f"{language}, {name} book")
-            measure_book(entries_of(splits["book"], most), held_out, sample, args.show)
-        print(f"{language}, shipped book")
-        measure_shipped(chat, args.show)
+    parser.add_argument("what", choices=["matching", "large"])
+    parser.add_argument("corpora", type=Path, nargs="?", help="the folder that holds benchmarks/")
+    parser.add_argument("--split", choices=list(BOOKS), default="tune")
+    parser.add_argument("--show", action="store_true", help="list what went wrong")
+    args, model = parser.parse_args(), loaded_starter()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    if args.what == "large":
+        large(model)
+    elif args.corpora:
+        matching(starter_meanings(model.device, "auto"), args.corpora, args.split, args.show)
+    else:
+        parser.error("matching needs CORPORA")
 
 
 if __name__ == "__main__":

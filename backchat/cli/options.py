@@ -34,7 +34,7 @@ KeepSecrets = Annotated[
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 _EXTRAS = {
     "bots": "aiohttp",
-    "model": "bm25s ijson numpy onnxruntime pysubs2 safetensors sentencepiece snowballstemmer yaml",
+    "model": "ijson numpy onnxruntime pysubs2 safetensors sentencepiece yaml",
     "words": "jieba",
     "train": "jinja2 onnx pyarrow torch",
     "vectors": "gensim",

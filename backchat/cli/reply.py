@@ -1,9 +1,7 @@
 """`backchat reply`."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -17,22 +15,6 @@ from backchat.cli.options import (
     start,
     taught_answers,
 )
-
-if TYPE_CHECKING:
-    from engine.replies.book.answer_book import AnswerBook
-
-
-def _book(own: Path | None) -> "AnswerBook | None":
-    """A host with little else than torch does without the shipped book, but not the operator's."""
-    from engine.replies.book.answer_book import AnswerBook
-
-    if own or all(map(find_spec, ("yaml", "bm25s", "snowballstemmer"))):
-        return AnswerBook(own)
-    typer.echo(
-        "Replying without the answer book; for it, pip install pyyaml bm25s snowballstemmer",
-        err=True,
-    )
-    return None
 
 
 def reply(
@@ -48,7 +30,6 @@ def reply(
     settings = start()
     from backchat.cli.reply_lines import ready_batches, reply_lines
     from engine.replies.responder import Answer, Request, Responder, bare_replies
-    from engine.text.blocklist import Blocklist
     from engine.text.files import standard_input
     from engine.worker.book_sharing import entries_by_room
     from engine.worker.model_cache import ModelCache
@@ -60,10 +41,7 @@ def reply(
     if seed is not None and models.device != "cpu":
         # In float16 a reply may depend on its batch, and batches depend on when lines arrive.
         loaded = loaded.of(loaded.checkpoint, "float32")
-    guarded = (
-        None if raw else Responder(Blocklist.load(settings.blocklist), _book(settings.answers))
-    )
-
+    guarded = None if raw else Responder.of(settings)
     if guarded and model is None:  # it then answers as the bot does in a direct chat
         guarded.set_taught(entries_by_room(taught_answers(settings)))
 

@@ -10,6 +10,9 @@ from engine.model.config import DecodeOptions
 from engine.replies import care
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.book.entry import Entry
+from engine.replies.book.lookup import Lookup
+from engine.replies.book.meaning import Meanings, starter_meanings
+from engine.replies.book.replier import Asked, BookReply, Manner, Replier
 from engine.replies.care_reader import care_reader
 from engine.replies.choosing import Source
 from engine.replies.decoding.decoder import Task, decode
@@ -73,64 +76,117 @@ def bare_replies(model: LoadedModel, requests: Sequence[Request]) -> list[str]:
 
 class Responder:
     def __init__(
-        self, blocklist: Blocklist, book: AnswerBook | None = None, cares: bool = True
+        self,
+        blocklist: Blocklist,
+        book: AnswerBook | None = None,
+        cares: bool = True,
+        manner: Manner | None = None,
     ) -> None:
         """Only for scoring a model by itself may `cares` be false."""
         self._blocklist, self._book, self._cares = blocklist, book, cares
+        self._manner = manner or Manner()
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
-        return cls(Blocklist.load(settings.blocklist), AnswerBook(settings.answers))
+    def of(cls, settings: Settings, waits: bool = True) -> Self:
+        """Unless it `waits` for a large book to be encoded, it answers meanwhile."""
+        book = AnswerBook(settings.answers, settings.home, waits)
+        manner = Manner(settings.name, settings.unsure, settings.small_talk)
+        return cls(Blocklist.load(settings.blocklist), book, manner=manner)
 
     def set_taught(self, by_room: Mapping[str, Sequence[Entry]]) -> None:
         """Replaces all that was taught from the chat. The room "" stands for everywhere."""
         if self._book:
             self._book.set_taught(by_room)
 
+    def update_book(self, model: LoadedModel) -> None:
+        """Each batch does this; an earlier call gives a large book a head start."""
+        if self._book:
+            self._book.update(_meanings(model))
+
     def respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
-        if self._cares:
-            reader = care_reader(model.device, model.precision)
-            helplines = self._book.helplines() if self._book else ()
-            found = reader.concerns([r.own_turns or r.turns for r in requests], model, helplines)
-            answers = [self._set_answer(r, c) for r, c in zip(requests, found, strict=True)]
-        else:
-            answers = [self._look_up(request) for request in requests]
+        self.update_book(model)
+        steps = zip(
+            requests, self._concerns(model, requests), self._repliers(model, requests), strict=True
+        )
+        answers = [self._set_answer(model, *step) for step in steps]
         open_ = [i for i, answer in enumerate(answers) if answer is None]
         tasks = [self.task(model.checkpoint, requests[i]) for i in open_]
         for i, reply in zip(open_, small_talk(model, tasks), strict=True):
-            answers[i] = reply and Answer(*reply)
-        return [answer or _unsure(r) for answer, r in zip(answers, requests, strict=True)]
+            answers[i] = self._chatted(requests[i], Answer(*reply) if reply else None)
+        return [answer for answer in answers if answer]
 
     def task(self, checkpoint: Checkpoint, request: Request) -> Task:
-        asked = Task(request.turns, request.options, request.seed)
+        turns = [*request.turns[:-1], *map(self._manner.bare, request.turns[-1:])]
+        asked = Task(turns, request.options, request.seed)
         return guarded(asked, checkpoint, request.said, self._blocklist)
 
-    def _look_up(self, request: Request) -> Answer | None:
-        book, texts = self._book, request.burst or request.turns[-1:]
-        found = [book.answer(text, request.room, request.overheard) for text in texts if book]
-        text = "\n\n".join(dict.fromkeys(filter(None, found)))
-        return Answer(text, "book", as_written=True) if text else None
+    def _concerns(
+        self, model: LoadedModel, requests: Sequence[Request]
+    ) -> Sequence[care.Concern | None]:
+        if not self._cares:
+            return [None] * len(requests)
+        reader = care_reader(model.device, model.precision)
+        helplines = self._book.helplines() if self._book else ()
+        return reader.concerns([r.own_turns or r.turns for r in requests], model, helplines)
 
-    def _set_answer(self, request: Request, concern: care.Concern | None) -> Answer | None:
-        """A line of care or the book. Short of a crisis, the operator's comes before ours."""
+    def _repliers(
+        self, model: LoadedModel, requests: Sequence[Request]
+    ) -> Sequence[Replier | None]:
+        if not self._book:
+            return [None] * len(requests)
+        meanings = _meanings(model)
+        repliers = [
+            Replier(
+                Lookup(meanings, self._book.layers(r.room)),
+                self._manner,
+                self._blocklist,
+                Asked(
+                    r.turns[-1] if r.turns else "", r.burst, r.own_turns or r.turns, r.said_before
+                ),
+            )
+            for r in requests
+        ]
+        meanings.read([text for replier in repliers for text in replier.texts()])  # in one batch
+        return repliers
+
+    def _set_answer(
+        self,
+        model: LoadedModel,
+        request: Request,
+        concern: care.Concern | None,
+        replier: Replier | None,
+    ) -> Answer | None:
+        """A line of care or the book. Short of a crisis, a sure answer comes before our line."""
         if request.late and not (concern and concern.subject in ("crisis", "distress")):
             return Answer("", "unsure")
-        if request.overheard and not self._look_up(request):
+        found = replier.reply(request.overheard) if replier else None
+        if request.overheard and not found:
             return Answer("", "unsure")
-        if concern is None:
-            return self._look_up(request)
+        if concern is None or (concern.subject != "crisis" and found and found.is_sure):
+            return _from_book(found) if found else None
+        if concern.is_new and replier and (exact := replier.exact()):
+            return _from_book(exact)
+        return self._care(model, request, concern)
+
+    def _care(self, model: LoadedModel, request: Request, concern: care.Concern) -> Answer:
         language, helpline = last_language(request.turns) or "en", None
-        if concern.subject != "crisis":
-            if answer := self._look_up(request):
-                return answer
-        elif self._book:
-            if concern.is_new and (exact := self._book.exact(request.turns[-1])):
-                return Answer(exact, "book", as_written=True)
-            helpline = self._book.helpline(request.turns[-1], language)
+        if self._book and concern.subject == "crisis":
+            helpline = self._book.helpline(_meanings(model), request.turns[-1], language)
         text = care.care_reply(concern, language, request.said, request.seed, helpline)
-        return Answer(text, "care")
+        return Answer(text, "care", as_written=text == helpline)
+
+    def _chatted(self, request: Request, answer: Answer | None) -> Answer:
+        if answer is None:
+            lines = lost_lines(request.turns)
+            return Answer(least_lately(lines, request.said, request.seed), "unsure")
+        named = self._manner.name_in_place_of(answer.text, request.turns)
+        return Answer(named, "book") if named else answer
 
 
-def _unsure(request: Request) -> Answer:
-    lines = lost_lines(request.turns)
-    return Answer(least_lately(lines, request.said, request.seed), "unsure")
+def _meanings(model: LoadedModel) -> Meanings:
+    return starter_meanings(model.device, model.precision)
+
+
+def _from_book(found: BookReply) -> Answer:
+    source: Source = "book" if found.is_sure else "unsure"
+    return Answer(found.text, source, found.missed, found.as_written, found.confirms)

@@ -63,11 +63,6 @@ def _tokenizer() -> Any:
         return _load()
 
 
-def can_segment() -> bool:
-    """Whether jieba is installed. Loads it, so this also serves to warm it up."""
-    return _tokenizer() is not None
-
-
 def segment(text: str) -> list[str]:
     """Pieces that join up to `text`: the words of each Chinese run, and the rest left uncut."""
     pieces: list[str] = []

@@ -40,7 +40,7 @@ class Worker:
         self._store, self._settings = store, settings
         self._selector = ModelSelector(store)
         self.models = ModelCache(settings, serves=True)
-        self.responder = Responder.of(settings)
+        self.responder = Responder.of(settings, waits=False)
         self._book_sharing = BookSharing(store, self.responder, settings.answers)
         self._presence = Presence(store, settings, self.models)
         self._model = ModelThread(self.responder)
@@ -67,12 +67,13 @@ class Worker:
             await self._selector.start_with(finding.model)
         model = await self._selector.default()
         try:
-            await self.models.get(model)
+            loaded = await self.models.get(model)
         except CheckpointError as error:
             raise CheckpointError(
                 f"{error} (`backchat models use NAME` sets the default)"
             ) from None
         await self._book_sharing.update_taught()
+        await asyncio.to_thread(self.responder.update_book, loaded)
         await self._book_sharing.publish_questions()
         await self._presence.beat()
 

@@ -8,10 +8,7 @@ from pathlib import Path
 from tests.support import toy
 from training.data.dialogues import write_dialogues
 
-ABSENT = (
-    "aiohttp bm25s discord gensim ijson jieba matplotlib pysubs2 snowballstemmer telegram "
-    "tensorboard yaml"
-)
+ABSENT = "aiohttp discord gensim ijson jieba matplotlib pysubs2 telegram tensorboard yaml"
 
 
 def bare(*arguments):
@@ -28,4 +25,3 @@ def test_train_eval_and_reply_need_none_of_the_optional_libraries():
     assert json.loads(bare("eval", "mine", "chat.jsonl", "--prompts", "2", "--json").stdout)
     replied = bare("reply", "--model", "mine")
     assert json.loads(replied.stdout)["reply"]
-    assert "without the answer book" in replied.stderr

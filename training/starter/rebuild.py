@@ -10,13 +10,16 @@ from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
 from engine.checkpoints.publishing import publish
+from engine.replies.book.meaning import HEAD
 from engine.replies.choosing import Chooser
+from engine.replies.heads import save_head
 from engine.settings import Settings
 from training.loop.process_group import ProcessGroup
 from training.recipes import read_recipe
 from training.runs import pipeline
 from training.starter.bank import build_bank
 from training.starter.base_model import BASE
+from training.starter.book_head import fit_book_head
 from training.starter.care_head import care_features, refit_care_head
 from training.starter.decoder import decoder_corpus
 from training.starter.encoder import tuned_model
@@ -58,4 +61,8 @@ def rebuild(
         provenance = checkpoint.manifest.model_copy(update=origin)
         parts = checkpoint.model, checkpoint.tokenizer, provenance
         publish(catalog, _WHOLE, *parts, int8=True, bank=replace(bank, ranker=ranker))
+    if not (catalog.folder(_WHOLE) / f"{HEAD}.safetensors").exists():
+        say("Fitting the answer book's head.")
+        head = fit_book_head(LoadedModel.of(load(catalog, _WHOLE, device)), talk)
+        save_head(catalog.folder(_WHOLE), HEAD, head)
     return catalog.folder(_WHOLE)

@@ -65,6 +65,7 @@ class Talk:
     moves: list[Move]
     care: list[CareLine]
     shortlists: list[Shortlist]
+    folder: Path = DATA
 
 
 def stands_alone(message: str, language: Language) -> bool:
@@ -134,4 +135,4 @@ def read_talk(data: Path = DATA) -> Talk:
         for language, _, _, line in _lines(data / "graded")
         for row in [json.loads(line)]
     ]
-    return Talk(conversations, list(_groups(data)), _moves(data), care, shortlists)
+    return Talk(conversations, list(_groups(data)), _moves(data), care, shortlists, data)

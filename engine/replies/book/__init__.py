@@ -1,1 +1,1 @@
-"""The answer book: exact answers to known questions, looked up before the model is asked."""
+"""The answer book: the operator's answers, matched by meaning before the model is asked."""

@@ -9,7 +9,7 @@ from engine.text.files import LineError, read_text
 from engine.text.language import fold
 from engine.text.tables import ADD_HEADER, find_layout
 
-LARGEST_FILE = 2_000_000
+LARGEST_FILE = 10_000_000
 
 
 def table_rows(text: str) -> Iterator[BookRow]:

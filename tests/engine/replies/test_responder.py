@@ -86,5 +86,5 @@ def test_the_book_answers_first_and_the_guards_leave_it_alone(starter, tmp_path)
         Request(["I have a dog."], seed=0),
     ]
     repeated, in_burst, other = responder.respond(starter, requests)
-    assert repeated == in_burst == Answer("九点 shit", "book")
+    assert repeated == in_burst == Answer("九点 shit", "book", as_written=True)
     assert other.source == "bank"

@@ -1,12 +1,14 @@
-import os
-import subprocess
-import sys
+import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from engine.errors import BackchatError
+from engine.replies.book import vectors
 from engine.replies.book.answer_book import AnswerBook
+from engine.replies.book.entry import Entry
+from engine.replies.book.lookup import Lookup
 
 
 @pytest.fixture
@@ -16,10 +18,21 @@ def path(tmp_path):
     return path
 
 
-def run_python(code, **env):
-    command = [sys.executable, "-W", "error", "-c", code]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+@pytest.fixture
+def answer(meanings):
+    def answer(book, text="when do u open", room=""):
+        book.update(meanings)
+        (part,) = Lookup(meanings, book.layers(room)).parts(text)
+        return part.entry.answer if part.is_sure else None
+
+    return answer
+
+
+@pytest.fixture
+def encoded(meanings, monkeypatch):
+    means, texts = meanings.means, []
+    monkeypatch.setattr(meanings, "means", lambda new: texts.extend(new) or means(new))
+    return texts
 
 
 def test_a_missing_file_is_refused(tmp_path):
@@ -27,13 +40,11 @@ def test_a_missing_file_is_refused(tmp_path):
         AnswerBook(tmp_path / "gone.yaml")
 
 
-def test_the_operator_wins_and_the_shipped_book_covers_the_rest(path):
+def test_a_helpline_is_for_its_own_language(path, meanings):
     path.write_text("Are you a bot?,Beep.\nI want to end my life,Call 116 123.\n")
     book = AnswerBook(path)
-    assert book.answer("r u a bot") == "Beep."
-    assert book.answer("That was a strange reply. Are you a bot?") == "Beep."
-    assert book.helpline("Some days I feel suicidal", "en") == "Call 116 123."
-    assert book.helpline("我不想活了", "zh") is None
+    assert book.helpline(meanings, "Some days I feel suicidal", "en") == "Call 116 123."
+    assert book.helpline(meanings, "我不想活了", "zh") is None
 
 
 @pytest.mark.parametrize(
@@ -47,64 +58,103 @@ def test_the_operator_wins_and_the_shipped_book_covers_the_rest(path):
 )
 def test_a_like_worded_entry_is_no_helpline(path, question):
     path.write_text(f"{question},Use form B.\n", "utf-8")
-    assert [AnswerBook(path).helpline(question, language) for language in ("en", "zh")] == [
-        None
-    ] * 2
+    assert not AnswerBook(path).helplines()
 
 
-def test_an_edit_takes_effect(path):
+def test_an_edit_takes_effect(path, answer):
     book = AnswerBook(path)
-    assert book.answer("what time do you open") == "At ten."
+    assert answer(book) == "At ten."
     path.write_text("When do you open?,At eleven.\n")
-    assert book.answer("what time do you open") == "At eleven."
+    assert answer(book) == "At eleven."
 
 
 @pytest.mark.parametrize("edit", ["", 'question,answer\nWhen do you open?,"At el', None])
-def test_a_bad_edit_keeps_the_last_good_book_and_is_logged_once(path, caplog, edit):
+def test_a_bad_edit_keeps_the_last_good_book_and_is_logged_once(path, answer, caplog, edit):
     book = AnswerBook(path)
     if edit is None:
         path.unlink()
     else:
         path.write_text(edit)
-    assert [book.answer("when do u open") for _ in range(3)] == ["At ten."] * 3
+    assert [answer(book) for _ in range(3)] == ["At ten."] * 3
     (line,) = caplog.messages
     assert "book.csv" in line
     assert "open" not in line.replace(str(path), "")
     path.write_text("When do you open?,At noon.\n")
-    assert book.answer("when do u open") == "At noon."
+    assert answer(book) == "At noon."
 
 
-def test_threads_see_a_whole_book_during_edits(path):
+def test_threads_see_a_whole_book_during_edits(path, answer):
     book = AnswerBook(path)
     with ThreadPoolExecutor(2) as pool:
-        answers = pool.map(book.answer, ["when do u open"] * 300)
+        answers = pool.map(answer, [book] * 100)
         for hour in range(20):
             path.write_text(f'When do you open?,"At {hour}."\n')
-        assert all(answer.startswith("At ") and answer.endswith(".") for answer in answers)
-    assert book.answer("when do u open") == "At 19."
+        assert all(text.startswith("At ") and text.endswith(".") for text in answers)
+    assert answer(book) == "At 19."
 
 
-def test_jieba_loads_only_for_chinese_and_leaves_no_trace(path, tmp_path):
-    (temp := tmp_path / "temp").mkdir()
-    run_python(
-        "import pathlib, sys\n"
-        "from engine.replies.book.answer_book import AnswerBook\n"
-        "book = AnswerBook(pathlib.Path('book.csv'))\n"
-        "assert 'bm25s' not in sys.modules\n"
-        "assert book.answer('when do u open') and not book.answer('nice weather')\n"
-        "assert 'jieba' not in sys.modules\n"
-        f"assert book.answer({'密码如何重置'!a})\n"
-        "assert 'jieba' in sys.modules\n",
-        TMPDIR=str(temp),
-    )
-    assert not list(temp.iterdir())
+def test_a_rooms_answer_overrides_everywheres_and_that_the_files(path, answer):
+    path.write_text("When do you open?,We open at ten.\nOpening hours?,We open at ten.\n")
+    book, question = AnswerBook(path), "When do you open?"
+    book.set_taught({"": [Entry(question, "At nine.")], "a": [Entry(question, "At eight.")]})
+    for text in (question, "when do u open", "Opening hours?"):
+        assert [answer(book, text, room) for room in "ab"] == ["At eight.", "At nine."]
+    book.set_taught({})
+    assert answer(book, room="a") == "We open at ten."
 
 
-def test_chinese_is_matched_by_character_without_jieba(path):
-    run_python(
-        "import pathlib, sys\n"
-        "sys.modules['jieba'] = None\n"
-        "from engine.replies.book.answer_book import AnswerBook\n"
-        "book = AnswerBook(pathlib.Path('book.csv'))\n"
-        f"assert book.answer({'密码怎么重置呀'!a}) and book.answer({'你是机器人吗'!a})\n"
-    )
+def test_a_restart_or_an_edit_encodes_only_what_changed(path, home, meanings, encoded, answer):
+    def start():
+        book = AnswerBook(path, home)
+        book.set_taught({"": [Entry("Is there wifi?", "Yes.")]})
+        book.update(meanings)
+        return book
+
+    start()
+    assert len(encoded) == 3
+    book = start()
+    path.write_text(path.read_text("utf-8") + "Can I park?,No.\n", "utf-8")
+    book.update(meanings)
+    assert encoded[3:] == ["Can I park?"]
+    assert answer(start()) == "At ten."
+    assert b"open" not in (home / "book.vectors").read_bytes()
+
+
+def test_vectors_that_are_damaged_or_another_encoders_are_made_again(path, home, meanings, encoded):
+    AnswerBook(path, home).update(meanings)
+    meanings.encoder = "another"
+    AnswerBook(path, home).update(meanings)
+    (home / "book.vectors").write_bytes(b"cut sh")
+    AnswerBook(path, home).update(meanings)
+    assert len(encoded) == 3 * 2
+
+
+def test_a_home_that_cannot_be_written_costs_only_a_warning(path, answer, caplog):
+    assert answer(AnswerBook(path, home=path)) == "At ten."
+    assert "Cannot write" in caplog.text
+
+
+def test_it_answers_while_a_large_book_is_encoded(path, meanings, answer, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "engine")
+    monkeypatch.setattr(vectors, "AT_ONCE", 2)
+    book, means, go_on = AnswerBook(path, waits=False), meanings.means, threading.Event()
+    assert answer(book) == "At ten."
+
+    def held(texts):
+        assert threading.current_thread().name != "book" or go_on.wait(60)
+        return means(texts)
+
+    monkeypatch.setattr(meanings, "means", held)
+    added = "Is there parking?,Yes.\nCan I bring my dog?,Woof.\nDo you deliver?,No.\n"
+    path.write_text(path.read_text("utf-8") + added, "utf-8")
+    asked = ["when do u open", "can i bring my dog", "could I bring my dog along?"]
+    try:
+        assert [answer(book, text) for text in asked] == ["At ten.", "Woof.", None]
+    finally:
+        go_on.set()
+    for thread in threading.enumerate():
+        if thread.name == "book":
+            thread.join()
+    assert answer(book, asked[2]) == "Woof."
+    assert "0 of 3 questions" in caplog.text
+    assert "all 5 questions are ready" in caplog.text

@@ -85,7 +85,7 @@ def test_yaml_values_stay_text(read, value):
         ("b.csv", "Hi,Hello\nhi,Hey\n", "line 2: line 1 gives this question another answer"),
         ("b.csv", "x" * 301 + ",y\n", "line 1: the question is over 300"),
         ("b.csv", "x,y\n" * (MOST_QUESTIONS + 1), "more than 20,000 questions"),
-        ("b.csv", "x" * (LARGEST_FILE + 1), "is over 2 MB"),
+        ("b.csv", "x" * (LARGEST_FILE + 1), "is over 10 MB"),
         ("b.xlsx", "PK", "is not a .yaml, .yml, .csv or .tsv file"),
     ],
     ids=lambda value: value[:30],
