@@ -14,7 +14,7 @@ import typer
 
 from benchmarks import hardware
 from benchmarks.peers import table
-from benchmarks.peers.contenders import CONTENDERS, Failed, Process
+from benchmarks.peers.contenders import CONTENDERS, US, Failed, Process
 from benchmarks.peers.job import SCRATCH, Job
 from benchmarks.peers.limits import limit
 from benchmarks.peers.race import race
@@ -81,15 +81,21 @@ def main(
     seconds: Annotated[float, typer.Option(min=0, help="For each contender, each round.")] = 2,
     width: Annotated[int, typer.Option(min=2, help="Of the model.")] = Job.width,
     cache: Annotated[Path, typer.Option(help="Where the tokenised corpus is kept.")] = SCRATCH,
+    shipped: Annotated[bool, typer.Option(help="Time the default recipe's model, alone.")] = False,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Time backchat and its peers in turns, on the reference model, ids to ids."""
     chosen = pick_device(_among(device, ROWS, "--device")[0])
-    kinds, names = _among(rows, ROWS[chosen.type], "--rows"), _among(only, CONTENDERS, "--only")
+    kinds, names = (
+        _among(rows, ROWS[chosen.type], "--rows"),
+        _among(US if shipped else only, CONTENDERS, "--only"),
+    )
     if chosen.type == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or eole would set its autocast for the GPU
     machine = {"threads": torch.get_num_threads(), "native": hardware.native_types(chosen)}
-    job = prepare(corpus, Job(str(cache.resolve()), width, device=chosen.type, **machine))
+    job = prepare(
+        corpus, Job(str(cache.resolve()), width, device=chosen.type, shipped=shipped, **machine)
+    )
     ceilings, records = hardware.measure(chosen), []
     # With --json the table goes to stderr, so that a run that is cut short still leaves its rows.
     typer.echo(f"{hardware.describe(chosen)}\n{ceilings}", err=as_json)

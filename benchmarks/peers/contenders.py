@@ -29,7 +29,7 @@ class Contender:
 
 
 def _onnx(dtype: str) -> Contender:
-    return Contender("onnx_peer", "onnxruntime", ("decode",), ("cpu",), True, {"dtype": dtype})
+    return Contender("onnx_peer", None, ("decode",), ("cpu",), True, {"dtype": dtype})
 
 
 CONTENDERS = {

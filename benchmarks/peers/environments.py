@@ -15,7 +15,7 @@ _INSTALLS = {
         ["--no-deps", "eole==0.6.4"],
         ["huggingface_hub", "pyonmttok", "regex", "sacrebleu", "tokenizers"],
     ],
-    "onnxruntime": [["onnx", "onnxruntime==1.32.0", "safetensors"]],
+    "transformers": [["transformers"]],
 }
 
 

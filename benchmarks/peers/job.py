@@ -33,6 +33,8 @@ class Job:
     native: list[str] = field(default_factory=list)
     """The number types that the device has instructions for."""
     batch: int = 1
+    shipped: bool = False
+    """The `default` recipe's architecture and optimiser instead, which only backchat can run."""
 
     def pairs(self) -> list[tuple[Ids, Ids]]:
         """Sources and replies in a shuffled order, each closed by the end mark."""

@@ -3,6 +3,7 @@
 Only the products with weight matrices are counted, with no padding, and none is precomputed.
 """
 
+import re
 from statistics import fmean
 
 from benchmarks.hardware import Ceilings
@@ -15,7 +16,7 @@ _BYTES = {"float32": 4, "bfloat16": 2, "int8": 1}
 def _weights(job: Job) -> tuple[int, int]:
     """How many a source token is multiplied by, and how many a reply token."""
     matrices = {k: w.numel() for k, w in reference_model(job).named_parameters() if w.dim() == 2}
-    reading = sum(n for name, n in matrices.items() if "encoder" in name or "key" in name)
+    reading = sum(n for name, n in matrices.items() if re.search("encoder|key|value", name))
     return reading, sum(matrices.values()) - reading
 
 

@@ -18,7 +18,7 @@ from training.data.pairs import Indexes, Pairs
 from training.loop.process_group import ProcessGroup
 from training.loop.replying import Replying
 from training.loop.trainer import Trainer
-from training.recipes import combine
+from training.recipes import combine, read_recipe
 from training.recipes.config import Recipe
 from training.scoring.likelihood import HeldOut
 
@@ -28,13 +28,17 @@ def recipe(job: Job) -> Recipe:
     kind = {"layout": "classic", "cell": "gru", "attention": "general", "bridge": "joined"}
     endless = {"epochs": 1e6, "validations": 1, "schedule": "constant", "batch": job.batch}
     adam = {"optimizer": "adam", "rate": RATE, "clip": CLIP, "weight_decay": 0}
+    reference = {
+        "model": {**kind, **shape, "heads": 1},
+        "train": {**adam, "dropout": DROPOUT, "word_dropout": 0},
+    }
     return combine(
+        read_recipe("default") if job.shipped else reference,
         {
             "text": {"context_turns": 1, "context_tokens": 32, "reply_tokens": 32},
             "data": {"blank_context": 0, "short_context": 0},
-            "model": {**kind, **shape, "heads": 1},
-            "train": {**endless, **adam, "dropout": DROPOUT, "word_dropout": 0},
-        }
+            "train": endless,
+        },
     )
 
 

@@ -11,8 +11,6 @@ from pathlib import Path
 
 import redis
 
-from tests.support.redis_server import RedisServer
-
 _ROOT = Path(__file__).resolve().parents[2]
 _UNLIMITED = {"USER_RATE": "0", "CHAT_RATE": "0", "BURST_SECONDS": "0", "PACING": "false"}
 
@@ -31,6 +29,8 @@ class Rig:
         os.environ.update({f"BACKCHAT_{name}": value for name, value in own.items()})
 
     def start_redis(self) -> None:
+        from tests.support.redis_server import RedisServer  # which needs pytest
+
         server = RedisServer(self._folder)
         server.start()
         self._stack.callback(server.kill)

@@ -17,7 +17,7 @@ R = TypeVar("R")
 Rows = Sequence[Sequence[int]]
 """Rows of token ids, of any lengths."""
 Floats = NDArray[np.float32]
-CACHED_TOKENS, CACHED_SECONDS = 20_000, 600
+CACHED_TOKENS, CACHED_SECONDS = 10_000, 600
 """How many of a sentence encoder's states a back end keeps, and for how long."""
 SHORTEST_SOURCE = 16  # with fixed shapes
 _FEWEST_ROWS, _MOST_ROWS, _MOST_ITEMS = 32, 512, 32  # in one part; the upper limits bound memory
@@ -92,9 +92,11 @@ class Backend(ABC):
     def turn_means(self, turns: Sequence[Turn]) -> Floats:
         """The sentence encoder's mean state for each turn, [N, H]."""
         distinct = list(dict.fromkeys(turns))
-        found = self.in_parts(self._turn_means, distinct, _ROWS_PER_TURN)
-        means = dict(zip(distinct, found, strict=True))
+        means = dict(zip(distinct, self._means_of_distinct(distinct), strict=True))
         return np.stack([means[turn] for turn in turns]) if turns else np.zeros((0, 0), np.float32)
+
+    def _means_of_distinct(self, turns: Sequence[Turn]) -> list[Floats]:
+        return self.in_parts(self._turn_means, turns, _ROWS_PER_TURN)
 
     def token_log_p(self, sources: Rows, replies: Sequence[Rows]) -> list[list[Floats]]:
         """For each source and each of its replies, every token's log-probability.

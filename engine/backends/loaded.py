@@ -32,9 +32,13 @@ def _on_gpu(checkpoint: Checkpoint, exact: bool) -> Backend:
 
 def _on_cpu(checkpoint: Checkpoint, exact: bool) -> Backend:
     from engine.backends.onnx.backend import OnnxBackend
+    from engine.backends.onnx.sessions import return_freed_memory
 
     weights = checkpoint.read_weights()
-    return OnnxBackend(graphs_for(checkpoint, weights), weights, int8=not exact)
+    backend = OnnxBackend(graphs_for(checkpoint, weights), weights, int8=not exact)
+    del weights
+    return_freed_memory()
+    return backend
 
 
 def backend_for(checkpoint: Checkpoint, precision: Precision = "auto") -> Backend:

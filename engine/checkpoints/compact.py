@@ -79,15 +79,16 @@ class Texts(Sequence[str]):
         self.joined = joined
         ends = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord(_END))
         self._starts = np.concatenate([[0], ends + 1]).astype(np.uint32).data
+        self._indexes = range(len(ends))
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Texts":
         if isinstance(texts, Texts):
             return texts
-        return cls(b"".join(text.encode() + _END for text in texts))
+        return cls(_END.join([*map(str.encode, texts), b""]))
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self._indexes)
 
     @overload
     def __getitem__(self, index: int) -> str: ...
@@ -97,10 +98,11 @@ class Texts(Sequence[str]):
 
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
-        index = range(len(self))[index]
-        start, after = self._starts[index : index + 2]
-        return self.joined[start : after - 1].decode(errors="replace")
+            return [self[each] for each in self._indexes[index]]
+        index = self._indexes[index]
+        return self.joined[self._starts[index] : self._starts[index + 1] - 1].decode(
+            errors="replace"
+        )
 
     def __iter__(self) -> Iterator[str]:
         return (text.decode(errors="replace") for text in self.joined.split(_END)[:-1])

@@ -3,8 +3,6 @@
 import itertools
 import random
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 
 from engine.text.blocklist import Blocklist
@@ -12,20 +10,20 @@ from engine.text.language import Language, language_of, words
 
 _SAME_SHARE = 0.7  # of two texts' word pairs; from here on they say the same thing
 _STUTTER = re.compile(r"(\D{1,8}?)\1{7,}", re.DOTALL)
-_BROKEN_CATEGORIES = {"Cc", "Co", "Cs"}
+# Control characters but for tab and line feed; surrogates; private use; the replacement character.
+_BROKEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\uf8ff\U000f0000-\U0010ffff\ufffd]")
 
 
 def is_broken(text: str) -> bool:
     """Empty, or holding a control character or bytes that form no character."""
-    unfit = (c for c in text if unicodedata.category(c) in _BROKEN_CATEGORIES and c not in "\n\t")
-    return not text.strip() or "\ufffd" in text or any(unfit)
+    return not text.strip() or bool(_BROKEN.search(text))
 
 
 def loops(text: str) -> bool:
     """Whether a fragment comes round again and again. A laugh or a doubled word is no loop."""
     said = words(text)
-    triples = Counter(zip(said, said[1:], said[2:], strict=False))
-    repeats = sum(triples.values()) - len(triples)
+    triples = list(zip(said, said[1:], said[2:], strict=False))
+    repeats = len(triples) - len(set(triples))
     return (repeats >= 2 and repeats >= 0.2 * len(said) and len(said) > 5) or bool(
         _STUTTER.search(text)
     )

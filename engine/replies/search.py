@@ -172,7 +172,8 @@ class Search:
         )
 
     def match(self, reply: str, vector: Floats, place: int | None) -> Match:
-        said, fits = terms(reply), (self._vectors @ vector).tolist()
+        said = terms(reply) if place is None else stored_terms(reply)
+        fits = (self._vectors @ vector).tolist()
         echo, new = self._rarities(said & self._heard), self._rarities(said - self._heard)
         own = *fits, float(vector @ self._consensus), max(echo), max(new), sum(new)
         if place is None:

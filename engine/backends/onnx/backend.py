@@ -1,6 +1,7 @@
 """Runs the graphs of `engine.export`. A whole batch of replies is written in one call."""
 
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,8 +22,9 @@ from engine.model.turn_cache import TurnCache
 from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 from engine.text.turns import Turn
 
-_MOST_THREADS = 8
+_MOST_THREADS, _THREAD_NAME = 8, "backend"
 _PASS_TOKENS, _PASS_PADDING = 256, 16  # a pass of the encoder costs as much as a few more tokens
+_TURNS_AT_ONCE = 256  # bounds memory
 State = list[NDArray[Any]]
 """The decoder's first state. Each array has a row for each context."""
 
@@ -32,14 +34,14 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "")
     threads = int(asked) if asked.isdecimal() and int(asked) else min(cores or 1, _MOST_THREADS)
-    return ThreadPoolExecutor(threads, "backend"), threads
+    return ThreadPoolExecutor(threads, _THREAD_NAME), threads
 
 
-def _of_like_length(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
+def _of_like_length(turns: Sequence[Turn], most_tokens: int) -> Iterator[list[Turn]]:
     group: list[Turn] = []
     for turn in sorted(turns, key=len):
         size = len(turn) * len(group)
-        if size > _PASS_TOKENS or size - sum(map(len, group)) > _PASS_PADDING:
+        if size >= most_tokens or size - sum(map(len, group)) > _PASS_PADDING:
             yield group
             group = []
         group.append(turn)
@@ -48,10 +50,17 @@ def _of_like_length(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
 
 def _encode_turns(sessions: Sessions, turns: Sequence[Turn]) -> list[Floats]:
     """Each in a row of its own: at another place in a row, its sums would round differently."""
-    found: dict[Turn, Floats] = {}
-    for group in _of_like_length(turns):
+
+    def encode(group: Sequence[Turn]) -> list[tuple[Turn, Floats]]:
         (states,) = sessions.run("turns", padded_ids(group))
-        found.update((turn, x[: len(turn)].copy()) for turn, x in zip(group, states, strict=True))
+        return [(turn, x[: len(turn)].copy()) for turn, x in zip(group, states, strict=True)]
+
+    pool, threads = _pool()
+    share = max(1, min(_PASS_TOKENS, sum(map(len, turns)) // threads))
+    groups = list(_of_like_length(turns, share))[::-1]
+    # One of the pool's threads must not wait for the others, which may be waiting too.
+    alone = len(groups) == 1 or threading.current_thread().name.startswith(_THREAD_NAME)
+    found = dict(chain(*(map if alone else pool.map)(encode, groups)))
     return [found[turn] for turn in turns]
 
 
@@ -148,10 +157,17 @@ class OnnxBackend(Backend):
     def head(self, name: str, means: Floats) -> Floats:
         return self._run(name, means)[0]
 
+    def _means_of_distinct(self, turns: Sequence[Turn]) -> list[Floats]:
+        return self._turn_means(turns)  # which shares out only those that are new
+
     def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]:
         if self._turn_states is None:
             raise ValueError("This model has no sentence encoder")
-        return [states.sum(0) / np.float32(len(states)) for states in self._turn_states.of(turns)]
+        parts = (
+            turns[first : first + _TURNS_AT_ONCE] for first in range(0, len(turns), _TURNS_AT_ONCE)
+        )
+        found = chain.from_iterable(map(self._turn_states.of, parts))
+        return [states.sum(0) / np.float32(len(states)) for states in found]
 
     def _scorer(self, sources: Rows) -> Callable[[NDArray[np.intp], Rows], Floats]:
         return partial(self._score, self._encode(sources))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise, product
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,17 +40,19 @@ def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
     return "sample" if method == "rank" and not can_rank else method
 
 
-@lru_cache(16)
-def _other_language(tokenizer: Tokenizer, language: Language | None) -> NDArray[np.bool_]:
-    found = (language_of(tokenizer.decode([token])) for token in range(len(tokenizer)))
-    return np.array([bool(language) and each not in (language, None) for each in found])
+@lru_cache(8)
+def _other_language(tokenizer: Tokenizer) -> dict[Language | None, NDArray[np.bool_]]:
+    """For each language, which tokens are in another."""
+    found = np.array([language_of(tokenizer.decode([t])) or "" for t in range(len(tokenizer))])
+    others = {language: (found != language) & (found != "") for language in get_args(Language)}
+    return others | {None: np.zeros(len(found), bool)}
 
 
 def _draw(task: Task, method: Method, checkpoint: Checkpoint) -> Draw:
     draw, options = Draw(), task.options
     if checkpoint.manifest.model.sentence_encoder:
         # It reads both languages alike, so the decoder has to be started in the right one.
-        draw = Draw(banned_first=_other_language(checkpoint.tokenizer, last_language(task.turns)))
+        draw = Draw(banned_first=_other_language(checkpoint.tokenizer)[last_language(task.turns)])
     if method in ("greedy", "beam"):
         return replace(draw, count=options.beam_width if method == "beam" else 1)
     count = options.candidates if method == "rank" or task.accepts else 1
