@@ -18,7 +18,7 @@ from training.data.pairs import Indexes, Pairs
 from training.loop.process_group import ProcessGroup
 from training.loop.replying import Replying
 from training.loop.trainer import Trainer
-from training.recipes import combine, read_recipe
+from training.recipes import automatic, combine, read_recipe
 from training.recipes.config import Recipe
 from training.scoring.likelihood import HeldOut
 
@@ -32,8 +32,9 @@ def recipe(job: Job) -> Recipe:
         "model": {**kind, **shape, "heads": 1},
         "train": {**adam, "dropout": DROPOUT, "word_dropout": 0},
     }
+    shipped = automatic(100_000, job.device == "cuda", False), read_recipe("default")
     return combine(
-        read_recipe("default") if job.shipped else reference,
+        *(shipped if job.shipped else [reference]),
         {
             "text": {"context_turns": 1, "context_tokens": 32, "reply_tokens": 32},
             "data": {"blank_context": 0, "short_context": 0},

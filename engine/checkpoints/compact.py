@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 _STEP = 0.335  # of a standard deviation: the best spacing of 16 levels for a normal distribution
 _FEWEST_NEARBY, _SAMPLED = 1500, 16
+_CACHED_ROWS = 2**16  # what a processor's cache holds of one pass
 _END = b"\xff"  # never part of UTF-8
 
 
@@ -54,13 +55,12 @@ class Vectors:
         sizes = np.abs(query)
         marks = np.stack([query >= 0, sizes > 0.8 * sizes.mean()])
         distances = np.zeros(len(self), np.uint16)
-        for stored, (signs, large) in zip(
-            self._signs, _in_words(*np.split(marks, 2, axis=1)), strict=True
-        ):
-            differing = stored ^ signs
-            weight = np.bitwise_count(differing)
-            differing &= large
-            distances += weight + 2 * np.bitwise_count(differing)
+        for word, (signs, large) in enumerate(_in_words(*np.split(marks, 2, axis=1))):
+            for first in range(0, len(self), _CACHED_ROWS):
+                differing = self._signs[word, first : first + _CACHED_ROWS] ^ signs
+                weight = np.bitwise_count(differing)
+                differing &= large
+                distances[first : first + _CACHED_ROWS] += weight + 2 * np.bitwise_count(differing)
         rank = 3 * count // (2 * _SAMPLED)
         rows = np.flatnonzero(distances <= np.partition(distances[::_SAMPLED], rank)[rank])
         return rows[np.argsort(distances[rows], kind="stable")[:count]]
