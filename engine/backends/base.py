@@ -65,7 +65,8 @@ class Backend(ABC):
     def _threads(self) -> tuple[ThreadPoolExecutor, int]:
         """The pool that works on the parts of a batch, and its size."""
 
-    _tokens_a_pass = 512  # a processor's logits should fit its cache
+    _tokens_a_pass = 256  # a processor's logits should fit its cache
+    _sources_a_pass = _MOST_ITEMS
 
     def in_parts(
         self, work: Callable[[Sequence[T]], list[R]], items: Sequence[T], rows_each: int
@@ -74,7 +75,11 @@ class Backend(ABC):
         return self._on_threads(work, items, rows_each)
 
     def _on_threads(
-        self, work: Callable[[Sequence[T]], list[R]], items: Sequence[T], rows_each: int
+        self,
+        work: Callable[[Sequence[T]], list[R]],
+        items: Sequence[T],
+        rows_each: int,
+        most_items: int = _MOST_ITEMS,
     ) -> list[R]:
         """Gives each thread rows of its own.
 
@@ -82,8 +87,10 @@ class Backend(ABC):
         their gain in waiting for one another, and stall when another program takes a core.
         """
         (pool, threads), rows = self._threads(), len(items) * rows_each
-        rounds = math.ceil(max(rows / _MOST_ROWS, len(items) / _MOST_ITEMS) / threads)
-        parts = min(len(items), rounds * threads, max(1, rows // _FEWEST_ROWS))
+        rounds = math.ceil(max(rows / _MOST_ROWS, len(items) / most_items) / threads)
+        parts = min(
+            len(items), rounds * threads, max(1, rows // _FEWEST_ROWS, len(items) // most_items)
+        )
         if parts == 1:
             return work(items)
         found = list(pool.map(work, [items[first::parts] for first in range(parts)]))
@@ -104,7 +111,8 @@ class Backend(ABC):
         A reply is scored as it is given, so it should end in EOS.
         """
         items = list(zip(sources, replies, strict=True))
-        return self._on_threads(self._token_log_p, items, max(map(len, replies), default=0))
+        rows_each = max(map(len, replies), default=0)
+        return self._on_threads(self._token_log_p, items, rows_each, self._sources_a_pass)
 
     def _token_log_p(self, items: Sequence[tuple[Sequence[int], Rows]]) -> list[list[Floats]]:
         score = self._scorer([source for source, _ in items])

@@ -50,7 +50,7 @@ class Graph:
         """Adds a node. One that reads nothing from a loop goes before it, and so runs once."""
         names = list(map(self.name_of, inputs))
         depth = max(self._depths.get(name, 0) for name in names)
-        depth = len(self._bodies) - 1 if operator in ("Loop", "Identity") else depth
+        depth = len(self._bodies) - 1 if operator in ("Loop", "Scan", "Identity") else depth
         results = [self.new_name(depth) for _ in range(outputs)]
         self._bodies[depth].append(helper.make_node(operator, names, results, **attributes))
         return results
@@ -103,7 +103,10 @@ class Graph:
         self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[tuple[str, Tensor]]
     ) -> onnx.GraphProto:
         """`outputs` are names with their examples."""
-        results = [declared(self("Identity", name), example) for name, example in outputs]
+        results, made_here = [], {name for node in self._bodies[-1] for name in node.output}
+        for name, example in outputs:  # each needs a node of its own in this body
+            results.append(declared(name if name in made_here else self("Identity", name), example))
+            made_here.discard(name)
         return helper.make_graph(self._bodies.pop(), self.new_name(0), inputs, results)
 
     def serialize(

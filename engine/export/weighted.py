@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.export.graph import Graph, onnx_type
-from engine.export.operators import registers, repeat
+from engine.export.graph import Graph, declared, onnx_type
+from engine.export.operators import registers
 
 TABLE: dict[str, Callable[..., Any]] = {}
 _operator = partial(registers, TABLE)
@@ -63,17 +63,19 @@ def _lstm(g: Graph, inputs: str, hidden: str, state: Sequence[Any]) -> list[str]
     return [g("Mul", g("Sigmoid", show), g("Tanh", cell)), cell]
 
 
-def _gru(g: Graph, inputs: str, hidden: str, state: Sequence[Any]) -> list[str]:
-    x, h = (g.several(3, "Split", gates, axis=1, num_outputs=3) for gates in (inputs, hidden))
-    reset, keep = (g("Sigmoid", g("Add", x[n], h[n])) for n in (0, 1))
-    new = g("Tanh", g("Add", x[2], g("Mul", reset, h[2])))
+def _gru(g: Graph, inputs: str, hidden: str, state: Sequence[Any], width: int) -> list[str]:
+    x, h = (g.several(2, "Split", gates, [2 * width, width], axis=1) for gates in (inputs, hidden))
+    reset, keep = g.several(2, "Split", g("Sigmoid", g("Add", x[0], h[0])), axis=1, num_outputs=2)
+    new = g("Tanh", g("Add", x[1], g("Mul", reset, h[1])))
     return [g("Add", new, g("Mul", keep, g("Sub", state[0], new)))]
 
 
 def _step(g: Graph, inputs: str, state: Sequence[Any], weights: Sequence[Tensor]) -> list[str]:
     """ONNX's own cells have no int8 that keeps rows apart. `weights` are in torch's order."""
     hidden = _linear(g, state[0], *weights[1::2])
-    return (_lstm if len(state) == 2 else _gru)(g, inputs, hidden, state)
+    if len(state) == 2:
+        return _lstm(g, inputs, hidden, state)
+    return _gru(g, inputs, hidden, state, weights[1].shape[1])
 
 
 @_operator("lstm_cell", "gru_cell")
@@ -90,10 +92,11 @@ def _sequence(g: Graph, x: Any, state: Any, weights: Sequence[Tensor], *options:
         raise NotImplementedError("a recurrent layer that is not a `Recurrent`")
     first = [part[0] for part in (state if isinstance(state, tuple) else (state,))]
     inputs = _linear(g, x.transpose(0, 1), *weights[::2])
-
-    def body(step: str, *before: str) -> Any:
-        after = _step(g, g("Gather", inputs, step, axis=0), before, weights)
-        return None, after, [(after[0], first[0].example)]
-
-    *ends, outputs = repeat(g, x.shape[1], body, [(s.traced_name, s.example) for s in first])
+    example = first[0].example
+    g.open_body()
+    *before, row = names = [g.new_name() for _ in range(len(first) + 1)]
+    after = _step(g, row, before, weights)
+    results = [(name, example) for name in (*after, after[0])]
+    body = g.close_body([declared(name, example) for name in names], results)
+    *ends, outputs = g.several(len(results), "Scan", *first, inputs, body=body, num_scan_inputs=1)
     return [g("Transpose", outputs, perm=[1, 0, 2]), *(g("Unsqueeze", end, [0]) for end in ends)]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import chain
@@ -23,7 +23,8 @@ from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 from engine.text.turns import Turn
 
 _MOST_THREADS, _THREAD_NAME = 8, "backend"
-_PASS_TOKENS, _PASS_PADDING = 256, 16  # a pass of the encoder costs as much as a few more tokens
+_PASS_TOKENS, _PASS_PADDING = 256, 16  # of a sentence encoder
+_RECURRENT_TOKENS, _RECURRENT_PADDING = 1024, 64
 _TURNS_AT_ONCE = 256  # bounds memory
 State = list[NDArray[Any]]
 """The decoder's first state. Each array has a row for each context."""
@@ -37,15 +38,29 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
     return ThreadPoolExecutor(threads, _THREAD_NAME), threads
 
 
-def _of_like_length(turns: Sequence[Turn], most_tokens: int) -> Iterator[list[Turn]]:
+def _of_like_length(turns: Iterable[Turn], most_tokens: int, padding: int) -> Iterator[list[Turn]]:
+    """`padding` is as many tokens as cost the same as one more pass."""
     group: list[Turn] = []
     for turn in sorted(turns, key=len):
         size = len(turn) * len(group)
-        if size >= most_tokens or size - sum(map(len, group)) > _PASS_PADDING:
+        if size >= most_tokens or size - sum(map(len, group)) > padding:
             yield group
             group = []
         group.append(turn)
     yield group
+
+
+def _joined(parts: Sequence[State]) -> State:
+    """The last part has the longest sources. Arrays of four axes are attention's memories."""
+    joined = []
+    for arrays in zip(*parts, strict=True):
+        is_bias = arrays[-1].ndim == 4 and arrays[-1].shape[1:3] == (1, 1)
+        shape, first = (sum(map(len, arrays)), *arrays[-1].shape[1:]), 0
+        joined.append(np.full(shape, -np.inf if is_bias else 0, np.float32))
+        for array in arrays:
+            joined[-1][first:][tuple(map(slice, array.shape))] = array
+            first += len(array)
+    return joined
 
 
 def _encode_turns(sessions: Sessions, turns: Sequence[Turn]) -> list[Floats]:
@@ -57,7 +72,7 @@ def _encode_turns(sessions: Sessions, turns: Sequence[Turn]) -> list[Floats]:
 
     pool, threads = _pool()
     share = max(1, min(_PASS_TOKENS, sum(map(len, turns)) // threads))
-    groups = list(_of_like_length(turns, share))[::-1]
+    groups = list(_of_like_length(turns, share, _PASS_PADDING))[::-1]
     # One of the pool's threads must not wait for the others, which may be waiting too.
     alone = len(groups) == 1 or threading.current_thread().name.startswith(_THREAD_NAME)
     found = dict(chain(*(map if alone else pool.map)(encode, groups)))
@@ -87,6 +102,8 @@ def _hypotheses(*steps: NDArray[Any]) -> list[Candidate]:
 
 
 class OnnxBackend(Backend):
+    _sources_a_pass = 8  # each takes megabytes, and more at once are no faster
+
     def __init__(self, graphs: Graphs, weights: Weights, int8: bool = True) -> None:
         self._sessions = Sessions(graphs, weights, int8)
         self._run, self._vocabulary = self._sessions.run, len(weights["output_bias"])
@@ -96,13 +113,21 @@ class OnnxBackend(Backend):
             self._turn_states = TurnCache(encode, CACHED_TOKENS, CACHED_SECONDS)
 
     def _encode(self, sources: Rows) -> State:
-        ids = padded_ids(sources)
         if self._turn_states is None:
-            return self._run("encode", ids)
+            return self._encode_recurrently(list(map(tuple, sources)))
+        ids = padded_ids(sources)
         found = np.concatenate(list(chain(*self._turn_states.of_rows(sources))))
         states = np.zeros((*ids.shape, found.shape[1]), np.float32)
         states[ids != PAD] = found
         return self._run("encode", ids, states)
+
+    def _encode_recurrently(self, sources: Sequence[Turn]) -> State:
+        groups = list(_of_like_length(sources, _RECURRENT_TOKENS, _RECURRENT_PADDING))
+        if len(groups) == 1:
+            return self._run("encode", padded_ids(sources))
+        rows = {source: row for row, source in enumerate(chain(*groups))}
+        state = _joined([self._run("encode", padded_ids(group)) for group in groups])
+        return [x.take([rows[source] for source in sources], 0) for x in state]
 
     def _banned(self, draws: Sequence[Draw], rows: Sequence[int] | int) -> Floats:
         bans = first_bans(draws, len(draws))

@@ -76,6 +76,7 @@ class Sessions:
                 graph, needed = self._graphs[f"{precision}/{name}"]
                 session = _open(graph, {n: self._in_form(*parse_initializer(n)) for n in needed})
                 self._opened[name] = session, [each.name for each in session.get_inputs()]
+                return_freed_memory()
             return self._opened[name]
 
     def run(self, name: str, *inputs: NDArray[Any] | int) -> list[NDArray[Any]]:

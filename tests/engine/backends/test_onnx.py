@@ -64,6 +64,15 @@ def test_in_int8_a_chat_gets_the_same_alone_and_in_a_batch(config):
         assert scores(together) == pytest.approx(scores(apart), abs=1e-4)
 
 
+@EVERY_CONFIG
+def test_sources_that_are_encoded_in_groups_keep_their_places(config):
+    backend, sources = onnx_backend(untrained(config)), rows(0, [40, 1, 2, 40, 1, 19, 1, 3] * 2)
+    replies = [rows(n, [3]) for n in range(len(sources))]
+    together = backend.token_log_p(sources, replies)
+    alone = [backend.token_log_p([s], [r])[0] for s, r in zip(sources, replies, strict=True)]
+    np.testing.assert_allclose(together, alone, atol=0.02)
+
+
 def test_a_head_that_is_added_is_exported():
     model = untrained(SENTENCES)
     model.sentence_encoder.mood_head = torch.nn.Linear(24, 5)
