@@ -62,7 +62,11 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=7, help="for one training, at most")
     parser.add_argument("--at-once", type=int, default=3)
     options = parser.parse_args()
-    corpora = sorted(path for path in options.folder.iterdir() if path.is_dir())
+    corpora = sorted({path.parent for path in options.folder.glob("*/train.*")})
+    if not corpora:
+        parser.error(
+            f"{options.folder} has no folder with a train file, such as cornell/train.jsonl"
+        )
     with ThreadPoolExecutor(options.at_once) as pool:
         runs = product(options.trial or [""], corpora)
         list(pool.map(lambda run: _score(run[1], run[0], options), runs))
