@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from engine.errors import BackchatError
+from engine.errors import BackchatError, how_to_install
 from engine.text.language import HAN
 
 _HAN_RUN = re.compile(f"([{HAN}]+)")
@@ -69,7 +69,9 @@ def segment(text: str) -> list[str]:
     for place, run in enumerate(_HAN_RUN.split(text)):
         if place % 2:
             if (tokenizer := _tokenizer()) is None:
-                raise BackchatError("Cutting Chinese into words needs jieba; run pip install jieba")
+                raise BackchatError(
+                    f"Cutting Chinese into words needs jieba; {how_to_install('words')}"
+                )
             # The HMM invents words, and differently in each sentence.
             pieces += tokenizer.cut(run, HMM=False)
         elif run:

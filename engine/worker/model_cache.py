@@ -13,7 +13,7 @@ from engine.backends.loaded import LoadedModel, loaded_starter
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
 from engine.checkpoints.manifest import Manifest
-from engine.errors import CheckpointError
+from engine.errors import BackchatError, CheckpointError
 from engine.queue.switch import Listing, ModelRef, ProbeResult
 from engine.replies.care_reader import care_reader
 from engine.replies.decoding.decoder import capture_graphs
@@ -68,6 +68,8 @@ class ModelCache:
                 capture_graphs(loaded, self._settings.options, self.batch_size)
         except CheckpointError:
             raise
+        except BackchatError as error:
+            raise CheckpointError(f"Checkpoint {name!r} cannot answer. {error}") from None
         except Exception as error:  # or one bad checkpoint would crash every worker that tries it
             raise CheckpointError(
                 f"Checkpoint {name!r} cannot answer on {self.device} ({type(error).__name__}); "
