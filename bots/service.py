@@ -35,9 +35,15 @@ async def _drained(bot: Bot) -> None:
 async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None:
     runner = CommandRunner(bot)
 
+    async def receive() -> None:
+        if bot.platform.missing_permission_notice and await bot.needs_every_message():
+            log.warning("%s", say("en", bot.platform.missing_permission_notice))
+        await bot.store.put(ACCOUNTS, bot.account, bot.account)
+        await bot.platform.listen(Intake(bot, runner, lease.owner).receive, runner.suggest)
+
     async def receive_then_drain() -> None:
         await race(
-            bot.platform.listen(Intake(bot, runner, lease.owner).receive, runner.suggest),
+            receive(),
             runner.run_pending(),
             WaitingNotifier(bot).run(),
             bot.store.sweep_periodically(),
@@ -46,9 +52,6 @@ async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None
         stop.set()
         await race(_drained(bot), asyncio.sleep(DRAIN_SECONDS))
 
-    if bot.platform.missing_permission_notice and await bot.needs_every_message():
-        log.warning("%s", say("en", bot.platform.missing_permission_notice))
-    await bot.store.put(ACCOUNTS, bot.account, bot.account)
     await race(receive_then_drain(), Delivery(bot, lease).run())
 
 

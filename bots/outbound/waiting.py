@@ -24,17 +24,18 @@ class WaitingNotifier:
         self._notified: set[tuple[str, str]] = set()
 
     async def run(self) -> None:
-        last_worker = time.monotonic()
         # A worker that restarts needs no notice, and nor does one that starts along with the bot.
+        # Counted in ticks, since heartbeats also lapse while the store is away or the host sleeps.
+        missed_for = 0.0
         grace = self._bot.settings.takeover_seconds / 3
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if not (slow := await self._waiting(_TYPING_CHATS, SLOW_SECONDS)):
                 self._notified.clear()
             if await self._bot.selector.workers():
-                last_worker, self._bot.is_away = time.monotonic(), False
+                missed_for, self._bot.is_away = 0.0, False
                 await self._show_typing(slow)
-            elif time.monotonic() - last_worker > grace:
+            elif (missed_for := missed_for + _TICK_SECONDS) > grace:
                 self._bot.is_away = True
                 await self._report_no_worker(grace)
 

@@ -12,9 +12,12 @@ from backchat.settings import AllSettings
 from bots.commands.runner import CommandRunner
 from bots.inbound.intake import Intake
 from bots.locales import say
+from bots.outbound.waiting import WaitingNotifier
 from bots.platform import Incoming, Platform, SendLater, Undeliverable, parse_command
 from bots.state.bot import Bot
+from engine.lifecycle import race
 from engine.queue.messages import ChatKey
+from engine.queue.store.base import ACCOUNTS
 from engine.queue.switch import ModelSelector
 from tests.support.running import eventually, serving, until
 
@@ -147,6 +150,36 @@ async def test_stopping_sends_the_replies_that_pacing_has_held_back(store):
         platform.incoming.put_nowait([said("a|b|c|d")])
         await platform.texts(1)
     assert platform.sent == ["echo: a", "b", "c", "d"]
+
+
+async def test_a_bot_stops_though_its_store_went_away_as_it_began(store, settings, monkeypatch):
+    monkeypatch.setattr("bots.service.DRAIN_SECONDS", 0)
+    put, is_waiting = store.put, asyncio.Event()
+
+    async def away_after_the_lease(table, *arguments):
+        if table == ACCOUNTS:
+            is_waiting.set()
+            await asyncio.Future()
+        await put(table, *arguments)
+
+    store.put = away_after_the_lease
+    async with asyncio.timeout(60), serving(FakePlatform(), store, settings):
+        await is_waiting.wait()
+
+
+async def test_an_outage_of_the_store_is_not_taken_for_a_missing_worker(store, intake):
+    """The heartbeats have lapsed meanwhile, and the bot is back before its worker."""
+    bot, looks = intake._bot, []
+    bot.settings = AllSettings(takeover_seconds=3)
+
+    async def workers():
+        looks.append(bot.is_away)
+        await asyncio.sleep(1.1 if len(looks) == 1 else 0)
+        return []
+
+    bot.selector.workers = workers
+    await race(WaitingNotifier(bot).run(), until(lambda: bot.is_away))
+    assert looks[:2] == [False, False]
 
 
 async def test_a_bot_sweeps_old_history_without_any_worker(store, settings):
