@@ -48,7 +48,7 @@ def gpu_problem(index: int = 0) -> str | None:
         try:
             ones = torch.ones(2, 2, device=f"cuda:{index}")
             (ones @ ones).sum().item()
-        except RuntimeError as error:
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
             # torch gives the plainer reason, such as the card's age, in a warning.
             reason = str(caught[0].message) if caught else str(error).partition("\n")[0]
             return " ".join(reason.split())[:400]

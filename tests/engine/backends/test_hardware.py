@@ -15,14 +15,20 @@ OLD_CARD = "Found GPU0 GTX 960 which is of cuda capability 5.2.\n  The minimum i
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040)."
 
 
-@pytest.fixture(params=[(OLD_CARD, "no kernel image"), (None, f"{OLD_DRIVER}\nA long trace")])
+@pytest.fixture(
+    params=[
+        (OLD_CARD, RuntimeError("no kernel image")),
+        (OLD_CARD, torch.cuda.DeferredCudaCallError("CUDA call failed lazily")),
+        (None, RuntimeError(f"{OLD_DRIVER}\nA long trace")),
+    ]
+)
 def reason(request, monkeypatch):
     warning, error = request.param
 
     def ones(*_, device):
         if warning:
             warnings.warn(warning, stacklevel=1)
-        raise RuntimeError(error)
+        raise error
 
     monkeypatch.setattr(hardware, "_has_driver", lambda: True)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
@@ -42,7 +48,22 @@ def test_asking_for_it_by_name_gives_the_reason(reason):
         hardware.choose_device("cuda")
 
 
-def test_torch_is_told_to_compile_no_kernels_before_it_is_imported():
-    code = "import engine, os; print(os.environ['TORCH_DISABLE_NATIVE_JIT'])"
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import training.runs.pipeline",
+        "from engine.backends.hardware import choose_device; choose_device('cuda')",
+        "from backchat.cli import main; sys.argv[1:] = ['reply', '--device', 'cuda']; main()",
+    ],
+)
+def test_torch_is_told_to_compile_no_kernels_before_it_is_imported(start):
+    code = f"""
+import os, sys
+def watch(event, arguments):
+    if event == "import" and arguments[0] == "torch":
+        print(os.environ.get("TORCH_DISABLE_NATIVE_JIT"), flush=True)
+        os._exit(0)
+sys.addaudithook(watch)
+{start}"""
     env = {key: value for key, value in os.environ.items() if "TORCH" not in key}
     assert subprocess.check_output([sys.executable, "-c", code], env=env).strip() == b"1"
