@@ -1,6 +1,6 @@
 """A process of the harness: the real command, with a tracing model and a few gauges.
 
-The fork server imports this once, so that a restart need not import everything again.
+The fork server imports this once, so that a restart need not import and load everything again.
 """
 
 import gc
@@ -14,20 +14,28 @@ import threading
 import time
 from contextlib import contextmanager
 
+import httpcore  # noqa: F401 (httpx imports it late)
 from redis.asyncio import Redis
 
 import backchat.cli
+import backchat.process
 import engine.queue.store.redis
 import engine.worker.loop
 from bots.discord.adapter import Discord
 from bots.telegram.adapter import Telegram
+from engine.backends.loaded import loaded_starter
+from engine.replies.book.answer_book import AnswerBook
 from engine.replies.responder import Answer, Responder
+from engine.text.blocklist import Blocklist
 from tests.faults.trace import Trace
 
 RAISES, KILLS = "raises", "kills"
 """A message with one of these words crashes the model."""
 _FENCE = b"if results[i] == 1 then"
 
+# Most of a worker's start goes on these, or on their imports and patterns, which are all cached.
+loaded_starter()
+Responder(Blocklist.load(), AnswerBook(None))
 gc.freeze()  # or each process's first collection would copy all that was imported
 
 

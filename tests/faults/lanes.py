@@ -65,7 +65,7 @@ class Lanes:
         """For a time and some answers, or on a slow machine the faults would outrun recovery."""
         answered = self._rig.crowd.answered
         platforms = [lane] if lane in answered else ["telegram", "discord"]
-        goal = Counter({name: answered[name] + seconds * self._rate / 4 for name in platforms})
+        goal = Counter({name: answered[name] + seconds * self._rate / 3 for name in platforms})
         await asyncio.sleep(seconds)
         await _until(lambda: answered >= goal)
 

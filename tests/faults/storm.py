@@ -1,6 +1,8 @@
 """Steady traffic, while everything that can fail does so."""
 
+import asyncio
 import itertools
+import sys
 
 from bots.outbound.delivery import _SENDERS
 from tests.faults import weather
@@ -24,6 +26,12 @@ def _check_repeats(rig, found):
         found.faults[RESENT].append(f"{found.counts[REPEATS]} on Telegram, of {answered}")
 
 
+async def _show_progress(crowd, messages):
+    while True:
+        await asyncio.sleep(60)
+        print(f"{crowd.answered.total():,} of {messages:,} answered", file=sys.stderr)
+
+
 async def storm(
     folder, store, messages, chats, rate, gap, silence, seed=0, fenced=True, only=None, **changes
 ):
@@ -45,7 +53,8 @@ async def storm(
             )
 
         chatter = crowd.chatter(crowd.add_chats(chats), rate)
-        await rig.unless_stalled(chatter, lanes.blow(chosen, enough))
+        progress = _show_progress(crowd, messages)
+        await rig.unless_stalled(chatter, progress, lanes.blow(chosen, enough))
         for one in rig.weathers.values():
             one.failing_sends = 0
         report = await rig.report(settles=fenced)
