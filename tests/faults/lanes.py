@@ -62,10 +62,10 @@ class Lanes:
                     await fault(rng)
 
     async def _rest(self, lane, seconds):
-        """For a time and some answers, or on a slow machine the faults would outrun recovery."""
+        """For a time and its answers, so that a slow machine has as many faults a message."""
         answered = self._rig.crowd.answered
         platforms = [lane] if lane in answered else ["telegram", "discord"]
-        goal = Counter({name: answered[name] + seconds * self._rate / 3 for name in platforms})
+        goal = Counter({name: answered[name] + seconds * self._rate / 2 for name in platforms})
         await asyncio.sleep(seconds)
         await _until(lambda: answered >= goal)
 
