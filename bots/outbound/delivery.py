@@ -146,6 +146,7 @@ class Delivery:
         if not (
             attempt.may_have_arrived and mark and await platform.has_arrived(reply, part, mark)
         ):
+            await self._lease.wait_until_renewed()  # again, since looking can take long
             earlier_doubt, attempt.may_have_arrived = attempt.may_have_arrived, True
             try:
                 await platform.send(reply, text, part)
