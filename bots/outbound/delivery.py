@@ -81,7 +81,7 @@ class Delivery:
                         begun.append((reply, group, self._attempts.begin(group, reply)))
                     self._skipped.setdefault(group, set()).add(reply.chat)
                 if begun:
-                    await self._attempts.save()
+                    await self._lease.while_held(self._attempts.save())
                 for send in begun:
                     senders.create_task(self._deliver(*send))
                 if idle and not replies:
@@ -125,9 +125,8 @@ class Delivery:
             attempt.may_have_arrived = False
             return "answered", 0.0
         await self._wait_for_turn()
-        await self._lease.wait_until_renewed()
         try:
-            await self._send_once(reply, parts[attempt.parts_sent], attempt)
+            await self._lease.while_held(self._send_once(reply, parts[attempt.parts_sent], attempt))
         except SendElsewhere as moved:
             await self._bot.move_room(reply.chat.room, moved.room)
             return None, 0.0
@@ -146,7 +145,6 @@ class Delivery:
         if not (
             attempt.may_have_arrived and mark and await platform.has_arrived(reply, part, mark)
         ):
-            await self._lease.wait_until_renewed()  # again, since looking can take long
             earlier_doubt, attempt.may_have_arrived = attempt.may_have_arrived, True
             try:
                 await platform.send(reply, text, part)

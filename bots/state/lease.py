@@ -4,8 +4,12 @@ import asyncio
 import logging
 import math
 import time
+import types
 import uuid
+from collections.abc import Coroutine, Generator
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from engine.queue.store.base import RECEIVERS, Store
 from engine.queue.store.outage import LONGEST_PAUSE
@@ -21,6 +25,9 @@ class Lease:
         self._store, self._account, self._seconds = store, account, seconds
         self.owner = uuid.uuid4().hex
         self._renewed = -math.inf
+
+    def _has_lapsed(self) -> bool:
+        return time.monotonic() > self._renewed + self._seconds
 
     async def _take(self) -> bool:
         asked = time.monotonic()
@@ -48,8 +55,7 @@ class Lease:
 
     async def _renew(self) -> bool:
         """An expired lease may be free although another process has held it meanwhile."""
-        lapsed = time.monotonic() > self._renewed + self._seconds
-        if lapsed and await self._store.get(RECEIVERS, self._account) != self.owner:
+        if self._has_lapsed() and await self._store.get(RECEIVERS, self._account) != self.owner:
             return False
         return await self._take()
 
@@ -59,10 +65,29 @@ class Lease:
             await asyncio.sleep(self._renewed + self._seconds / 5 - time.monotonic())
         log.warning("Another process has taken over %s", self._account)
 
-    async def wait_until_renewed(self) -> None:
-        """After a freeze or an outage it may have run out, and only `keep` can find out."""
-        while time.monotonic() > self._renewed + self._seconds:  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
+    @types.coroutine
+    def while_held(self, call: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
+        """Awaits `call`, but holds up each of its steps until a lapsed lease has been renewed.
+
+        One check beforehand is not enough: a request takes many steps to leave the process, and a
+        freeze can come between any two. `keep` then finds out whether another has taken over.
+        """
+        task = asyncio.current_task()
+        assert task is not None
+        waits: list[Any] = []
+        while True:
+            try:
+                yield from waits
+                while self._has_lapsed() and not task.cancelling():  # or it could never tidy up
+                    yield from asyncio.sleep(0.05).__await__()
+            except BaseException as error:  # a cancellation too, which the call must see
+                step = partial(call.throw, error)
+            else:
+                step = partial(call.send, None)
+            try:
+                waits = [step()]
+            except StopIteration:
+                return
 
     async def release(self) -> None:
         with suppress(TimeoutError):  # with the store away, the lease simply runs out

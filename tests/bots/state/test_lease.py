@@ -15,7 +15,7 @@ from engine.queue.store.base import RECEIVERS, Superseded
 from engine.queue.switch import ModelSelector
 from tests.bots.test_service import FakePlatform, said
 from tests.engine.queue.store.test_store import ACCOUNT, message
-from tests.support.running import serving
+from tests.support.running import serving, until
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -72,6 +72,33 @@ async def test_nothing_is_sent_under_a_lease_that_may_have_run_out(store, settin
     assert not platform.sent
     await race(Delivery(bot, lease).run(), lease.keep(), platform.texts(1))
     assert platform.sent == ["Hi"]
+
+
+async def test_a_send_that_a_freeze_interrupts_goes_no_further_and_can_be_cancelled(
+    store, settings
+):
+    platform, frozen, steps = FakePlatform(), Lease(store, "platform:1", 60), []
+
+    async def send(*_):
+        frozen._renewed -= 60
+        steps.append("begun")
+        try:
+            await asyncio.sleep(0)
+            steps.append("written")
+        finally:
+            await asyncio.sleep(0)
+            steps.append("closed")
+
+    async def a_while_later():
+        await until(lambda: steps)
+        await asyncio.sleep(0.2)
+
+    platform.send = send
+    bot = Bot(platform, "platform:1", store, ModelSelector(store), settings)
+    await frozen.acquire()
+    await store.post(Reply(chat=ChatKey("platform", "1", "1"), id="1", author="", text="Hi", at=0))
+    await race(Delivery(bot, frozen).run(), a_while_later())
+    assert steps == ["begun", "closed"]
 
 
 async def test_after_an_outage_the_holder_may_renew_its_lease_before_a_spare_takes_it(
