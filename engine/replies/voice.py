@@ -26,8 +26,8 @@ _LOOKED_AT = 64  # for each sort, before the guards
 _CLOSE = 0.7  # from here on, two messages mean much the same
 _FEW_REPLIES = 50
 _BORROWED_WORDS = 2  # "ok" or "hi" is no change of language
-_OWN_WORTH, _TYPICAL_WORTH, _CLOSE_WORTH = 0.05, 0.1, 0.5  # where being sensible is worth 1
-_VARIETY = 0.03
+_OWN_WORTH, _TYPICAL_WORTH, _CLOSE_WORTH = 0.15, 0.25, 0.5  # where being sensible is worth 1
+_VARIETY = 0.05
 _SOMEONE = frozenset("he she him her his he's she's they them their they' 他 她".split())
 _YES_OR_NO = re.compile(
     r"(yes|yeah?|yep|yup|no|nope|nah|sure|of course|not really)\b|[是对對没沒][的啊呀有]|不是|当然",
@@ -109,7 +109,7 @@ class VoiceSearch:
         sorts = [
             (near + 0.5 * fit, bank.origins == Origin.REPLY, _NEAREST),
             (self._all_purpose + fit + 0.2 * bank.typical, own, _ALL_PURPOSE),
-            (np.maximum(0.8 * self._all_purpose, near) + fit + 0.2 * bank.typical, ~own, _NEUTRAL),
+            (np.maximum(0.8 * self._all_purpose, near) + fit + 0.4 * bank.typical, ~own, _NEUTRAL),
         ]
         return [
             Candidate(row, "unsure" if sort else "bank", self._features(row))

@@ -25,7 +25,8 @@ _CHUNK = 128
 _ALWAYS_ENCODED = 8 * _CHUNK  # replies, however late it is
 _HABIT_SHARE, _HABIT_COUNT = 0.015, 4  # of the replies; a term in so many is no detail of one talk
 _HABIT_RARITY, _DETAIL_RARITY = 0.4, 0.8
-_TYPICAL_SCALE = 6.0  # in nats
+_PERSONAL = 0.25
+_TELLING, _TYPICAL_SCALE = 0.7, 2.0  # in nats
 
 
 class _Encoded(NamedTuple):
@@ -60,12 +61,14 @@ class _Vocabulary:
         single = (term for term in terms(text) if term.isascii() or len(term) == 1)
         return all(self.rarity(term) < _DETAIL_RARITY for term in single)
 
-    def evidence(self, text: str, own: bool) -> float:
-        """How much likelier its terms are in the speaker's other replies, in nats."""
-        return sum(
+    def typical(self, text: str, own: bool) -> float:
+        """From -1 to 1: up for its most telling term, and down for each that they avoid."""
+        ratios = [
             math.log((max(0, self._uses[term] - own) + 1) / (self._expected.get(term, 0) + 1))
             for term in terms(text)
-        )
+        ]
+        telling = max([0.0, *(ratio - _TELLING for ratio in ratios)])
+        return math.tanh((telling + sum(min(0, ratio) for ratio in ratios)) / _TYPICAL_SCALE)
 
 
 def _means(encoder: LoadedModel, texts: Iterable[str]) -> Floats:
@@ -133,7 +136,8 @@ def build_voice(
     all_purpose[len(own) :] = [each.forms for each in neutral]
 
     texts = [*(line.text for line in own), *(each.wording for each in neutral)]
-    evidence = [vocabulary.evidence(text, row < len(own)) for row, text in enumerate(texts)]
+    typical = np.array([vocabulary.typical(t, row < len(own)) for row, t in enumerate(texts)])
+    typical[len(own) :] += _PERSONAL * np.array([each.personal for each in neutral])
     said = sorted({term for text in texts for term in terms(text)})
     return VoiceBank(
         lines=texts,
@@ -141,7 +145,7 @@ def build_voice(
         context_vectors=contexts,
         reply_vectors=vectors,
         all_purpose=all_purpose,
-        typical=np.tanh(np.array(evidence, np.float32) / _TYPICAL_SCALE),
+        typical=typical.clip(-1, 1).astype(np.float32),
         rarity={term: vocabulary.rarity(term) for term in said},
         ranker=WEIGHTS,
         encoder_sha256=encoder.checkpoint.manifest.weights_sha256,

@@ -42,6 +42,8 @@ class Neutral(NamedTuple):
     wording: str
     forms: list[float]
     """For each form, how well it suits any message of that form."""
+    personal: bool = False
+    """Whether it has a word or a habit that not everyone has."""
 
 
 def own_replies(dialogues: Iterable[Dialogue], blocklist: Blocklist, most: int) -> list[Line]:
@@ -83,7 +85,9 @@ def neutral_lines(replies: Sequence[str], languages: Iterable[Language]) -> Iter
             for text in ours[form]:
                 suits.setdefault(text, [0.0] * len(FORMS))[place] = 1
         for text in filter(manner.would_say, suits):
-            yield Neutral(Line(unmarked(text), Origin.NEUTRAL), manner.wording(text), suits[text])
+            plain, wording = unmarked(text), manner.wording(text)
+            personal = plain != text or wording != manner.wording(text, grave=True)
+            yield Neutral(Line(plain, Origin.NEUTRAL), wording, suits[text], personal)
         for exchange in ours["exchanges"]:
             for text, message in product(exchange["lines"], exchange["messages"]):
                 wording = manner.wording(text, exchange.get("grave", False))
