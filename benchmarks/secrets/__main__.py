@@ -43,8 +43,8 @@ def secrets(path: Path, show: bool) -> str:
 
 
 def ordinary(path: Path, show: bool) -> str:
-    dialogues = read_dialogues(path)
-    dropped = [d.turns[i] for d in dialogues for i in SecretFinder().find(d.turns)]
+    dialogues, finder = read_dialogues(path), SecretFinder()
+    dropped = [d.turns[i] for d in dialogues for i in finder.find_in(d)]
     if show:
         print("".join(f"  dropped: {turn}\n" for turn in dropped), end="")
     turns = sum(len(dialogue.turns) for dialogue in dialogues)

@@ -126,15 +126,15 @@ def drop_repeats(spool: Spool, report: PrepareReport, cap: int | None) -> Indexe
     distinct = spool.replies[within_cap(spool.pair_hashes(spool.replies), 1)]
     report.reply_cap = cap or max(LEAST_CAP, int(CAP_SHARE * len(distinct)))
     # Shuffled, or a common reply would be learned only from the first file.
-    shuffled = np.random.default_rng(0).permutation(distinct)
-    passes = within_cap(spool.hashes[shuffled], report.reply_cap)
-    over = np.sort(shuffled[~passes])
+    np.random.default_rng(0).shuffle(distinct)
+    passes = within_cap(spool.hashes[distinct], report.reply_cap)
+    over = np.sort(distinct[~passes])
     report.dropped["duplicate"] += len(spool.replies) - len(distinct)
     report.dropped["reply too common"] += len(over)
     _, firsts, counts = np.unique(spool.hashes[over], return_index=True, return_counts=True)
     for worst in np.argsort(-counts, kind="stable")[:5]:
         report.capped[spool.text(over[firsts[worst]])] = int(counts[worst]) + report.reply_cap
-    return np.sort(shuffled[passes])
+    return np.sort(distinct[passes])
 
 
 def _overlapping(spool: Spool, alive: Mask) -> Mask:
@@ -143,9 +143,12 @@ def _overlapping(spool: Spool, alive: Mask) -> Mask:
     follows[spool.starts[:-1]] = False
     turns = np.flatnonzero(follows)
     hashes = spool.pair_hashes(turns)
-    again = ~within_cap(hashes, 1)
+    order = hashes.argsort()
+    hashes.sort()  # in place: this step sets the peak of memory
+    again = np.flatnonzero(hashes[1:] == hashes[:-1])
     result = np.zeros(len(alive), np.bool_)
-    result[spool.dialogue_of(turns[np.isin(hashes, hashes[again])])] = True
+    for places in (again, again + 1):
+        result[spool.dialogue_of(turns[order[places]])] = True
     return result
 
 

@@ -50,7 +50,8 @@ class Columns:
     is_wechat: bool = False
 
     def cell(self, cells: Sequence[str], kind: str) -> str:
-        return cells[self.places[kind]] if kind in self.places else ""
+        text = cells[self.places[kind]] if kind in self.places else ""
+        return text.removesuffix(".0") if kind in ("type", "own") else text  # from a spreadsheet
 
     def name(self, cells: Sequence[str]) -> str:
         return self.cell(cells, "remark") or self.cell(cells, "speaker")

@@ -89,7 +89,7 @@ class SecretFinder:
         """Forgets what was asked, but not the secrets that were given."""
         self._turn = 0
         self._kind, self._watched_until, self._unanswered = CODE, 0, False
-        self._given_at = 0
+        self._given_at, self._named_at = 0, -_WATCHED_TURNS
         self._hinted_until: dict[str, int] = {}
 
     def _is_echo(self, text: str) -> bool:
@@ -101,7 +101,7 @@ class SecretFinder:
 
     def _remember(self, kind: str, text: str) -> None:
         if kind in (PASSWORD, CODE):
-            word = _password_in(text)
+            word = _password_in(text) if self._turn <= self._named_at + _WATCHED_TURNS else ""
             for piece in _CODE.findall(text) + [word] * word.isalnum():
                 self._echoes.setdefault(piece, _ECHOES)
 
@@ -134,6 +134,7 @@ class SecretFinder:
         self._hinted_until |= dict.fromkeys(hints, self._turn + _HINTED_TURNS)
         if named := _kinds(NAMED, text):
             self._kind, self._watched_until = named[0], self._turn + _WATCHED_TURNS
+            self._named_at = self._turn
             given = values.could_be_secret(rest) or values.obvious_kind(rest)
             self._unanswered = not given or text.endswith("?")
         elif watched and self._unanswered:

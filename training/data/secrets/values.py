@@ -32,6 +32,7 @@ _NOT_SECRET = re.compile(
     r"|dollars|bucks|quid|pounds|euros|yuan|percent)\b(?![ -](?:st|ave)|[!-/@]\w)"
     r"|(?<![\d-])\d+(?=[元块塊年万萬米斤人个個岁歲天次分%]|公里)"
     r"|\b(?:(?:since|of|until) (?:19|20)\d\d|(?:room|flight|bus) \d{3,4})\b"
+    r"|phone number(?: is|:)? [\d ()+-]{7,20}|(?<![\d-])\d{3}-\d{3}-\d{4}(?![\d-])"
     r"|(?<![\w-])(?:2333+|6666*|5555+|520|1314|5201314)(?![\w-])",
     re.ASCII,
 )
@@ -45,6 +46,7 @@ _OBVIOUS = {
         rf"|#\d)"
         r"|\d{1,4}[a-z] on [a-z]{5}"
         r"|[省市].{1,8}[市区區县縣].{1,10}[镇鄉乡村路街].{0,8}[村组号號队\d]"
+        rf"|, (?:flat|apartment|number) (?:{_NUMBER_WORD})\b(?! [a-z])"
         r"|\b(?:flat|apt|apartment|unit|suite|p\.? ?o\.? box)\.? ?#?\d{1,4}[a-z]?\b"
         r"|\b[a-z]{1,2}\d[a-z\d]? \d(?!am|pm|st|nd|rd|th)[a-z]{2}\b|\b[a-z]\d[a-z] \d[a-z]\d\b"
         r"|, ?(?:[a-z]+,? ){1,3}[a-z]{2} \d{5}\b|\b(?:cottage|house|farm), \w+ (?:lane|road)\b"
@@ -109,7 +111,8 @@ _BARE_NUMBER = re.compile(
 )
 _OFFERED = re.compile(
     r"^\W*(?:(?:oh|ok|so|just|um|yeah)\W+)?(?:(?:it'?s|it is|try|use|then|and|是|就是)\W*)?"
-    r"([!-~]{6,})\W*$|(?:\b(?:try|use|type|enter|it'?s) |, )([!-~]{6,})(?:,| with| all| no |$)"
+    r"([!-~]{6,})\W*$|(?:\b(?:try|use|type|enter|it'?s) |, )([!-~]{6,})(?:,| with| all| no "
+    r"|(?<!\?)$)"
     r"|(?:是|改成了?|输入?|用) ?([!-~]{6,})",
 )
 _SPELLED_OUT = re.compile(r"(?:password|passcode|pw|pass|密码)(?: is| was|'s|:|是|=) ?([!-~]{6,})")

@@ -26,6 +26,7 @@ _NAMED = {
         r"[ _](?:key|pass|token)|(?:seed|recovery|secret) (?:phrase|words?)|credentials"
         r"|log-?in (?:details|info)|(?:the|your|ur|my|our|his|her|netflix|bank) log-?in"
         r"|(?:what'?s|what is|whats) (?:the|your|ur) (?:wi-?fi|pass)|security (?:question|answer)"
+        r"|(?:new|the|my|your|ur) pass (?:is|for (?:the|my|your|ur))|capital [a-z],"
         r"|maiden name|(?:on|onto|on to|into|join|connect to) (?:the|your|ur) (?:\w+ )?wi-?fi"
         r"|^\W*(?:(?:the|and|your|ur) )?(?:wi-?fi|pass|log-?in)\W*$|magic word (?:for|to)"
         r"|(?:word|what'?s it) to get (?:in|past)|memorable (?:word|place|info\w*)|secret answer"
