@@ -16,7 +16,8 @@ _SURELY_HTML = re.compile(rf"</(?:{_INLINE}|{_BLOCK})>|<(?:br|hr|img|p){_ATTRIBU
 _ENTITY = re.compile(r"&(?:amp;)*(?:[a-zA-Z]{2,8}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
 _CODE = re.compile(
     r"\{(?:(?P<block>br)|r[+-]|(?:face|img|image|pic|emoji|at|sound|voice)[:=][^{}]{0,200}"
-    r"|c?qname|myname|nick(?:name)?)\}|\[(?:CQ|mirai):[^\[\]]{1,500}\]|\[em\]e\d+\[/em\]",
+    r"|c?qname|myname|nick(?:name)?)\}|\[(?:CQ|mirai):[^\[\]]{1,500}\]|\[em\]e\d+\[/em\]"
+    rf"|(?<=[{HAN}])\{{name\}}|\{{name\}}(?=[{HAN}])",
     re.IGNORECASE,
 )
 

@@ -10,7 +10,7 @@ _SIGN = re.compile(
     r'|^"?Author ?ID"?[,;\t]"?Author"?[,;\t]'
     r'|^"?Author"?[,;\t]"?Date"?[,;\t]"?Content"?[,;\t]"?Attach'
     r'|^"?ID"?[,;\t]"?Timestamp"?[,;\t]"?Contents"?[,;\t]'
-    r'|"guild"\s*:\s*\{|"(?:mention_everyone|discriminator)"\s*:'
+    r'|"guild"\s*:\s*\{|"(?:mention_everyone|discriminator|global_name)"\s*:'
     r'|"Timestamp"\s*:\s*"[^"]{0,40}",\s*"Contents"\s*:',
     re.MULTILINE | re.IGNORECASE,
 )

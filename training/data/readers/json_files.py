@@ -7,14 +7,21 @@ from typing import Any
 
 from training.data.dialogues import Dialogue, dialogue_from, parse_json
 from training.data.readers import message_rows, nested
-from training.data.readers.source import BrokenRow, Item, Skipped, Source, mostly
-from training.data.readers.turns import attributed, kind_of
+from training.data.readers.source import BrokenRow, Item, Source, mostly
+from training.data.readers.turns import BAD_REPLY, VERDICTS, attributed, kind_of
 
-_TURN_LISTS = ("turns", "messages", "conversations", "conversation", "dialog", "dialogue")
+_TURN_LISTS = (
+    "turns",
+    "messages",
+    "conversations",
+    "conversation",
+    "dialog",
+    "dialogue",
+    "contents",
+)
 _TEXTS = ("content", "value", "text", "utterance", "parts")
 _SPEAKERS = ("role", "from", "speaker", "name")
 
-_VERDICTS = ("label", "kto_tag")
 _LABELS = {"categories", "tags"}
 _START = re.compile(r'\s*(?:\[\s*[\[{"]|\{\s*")')
 _WHOLE_ROW = re.compile(r"(?:\[\s*[\[{\"]|\{).*[\]}]")
@@ -49,6 +56,9 @@ def _message(message: object) -> tuple[str, str]:
 
 def _history(history: object) -> Iterator[str]:
     """The exchanges before a question, as Alpaca's and ChatGLM's files list them."""
+    if isinstance(history, list) and all(isinstance(t, dict) and _is_turn(t) for t in history):
+        turns = attributed(map(_message, history)).turns
+        history = [list(turns[i : i + 2]) for i in range(0, len(turns), 2)]
     for earlier in history if isinstance(history, list) else [history]:
         turns = _pair(earlier).turns if isinstance(earlier, dict) else dialogue_from(earlier).turns
         if len(turns) != 2:
@@ -77,16 +87,19 @@ def _dialogue(value: object) -> Dialogue:
     if fields and turns is None:
         return _pair(fields)
     if isinstance(turns, list) and turns and isinstance(turns[0], dict):
-        return attributed(map(_message, turns))
+        dialogue = attributed(map(_message, turns))
+        # OpenAI's mark for a reply that is only context.
+        unweighted = {_message(turn)[1] for turn in turns if turn.get("weight") == 0}
+        return dialogue.keeping(lambda reply: reply not in unweighted) if unweighted else dialogue
     if isinstance(turns, list) and any(isinstance(turn, dict) for turn in turns):
         raise ValueError("a turn is not text; in YAML, put one with a colon in double quotes")
     return dialogue_from({**fields, "turns": turns})
 
 
 def _item(source: Source, place: str, value: object) -> Item:
-    verdict = _first(value, _VERDICTS) if isinstance(value, dict) else None
+    verdict = _first(value, VERDICTS) if isinstance(value, dict) else None
     if verdict is False or verdict in ("false", "False"):
-        return Skipped("replies labelled as bad")
+        return BAD_REPLY
     try:
         return _dialogue(value)
     except ValueError as error:

@@ -2,8 +2,10 @@
 
 import functools
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from training.data.readers.message_rows import are_names
 from training.data.readers.source import Source
 from training.data.readers.stamps import DAY_LINE, STAMP, TIME, moment
 
@@ -16,6 +18,7 @@ _NAME_ABOVE = (
 _WHEN = f"(?P<stamp>{STAMP}|{TIME})"
 _OPEN, _CLOSE = r"[\[(（【]?", r"[\])）】]?"
 _HAS_TIME = re.compile(r"\d(?:[:.：]|\s?h\s?)\d\d")
+_LONE_STAMP = re.compile(rf"{_OPEN}{_WHEN}{_CLOSE}")
 _DIRECTION_MARKS = dict.fromkeys([0x200F, 0x061C, *range(0x202A, 0x202F)])
 
 
@@ -44,7 +47,8 @@ _LAYOUTS = [
     _layout("log", rf"{_OPEN}{_WHEN}{_CLOSE}\s+(?:<[ @+]?(?P<name>[^<>]{{1,40}})>\s?|[*-][ !*])"),
     _layout("log", rf"{_OPEN}{_WHEN}{_CLOSE}[\s,:|–-]{{1,3}}{_NAME}(?:[:：]|\t)\s?"),
     _layout("log", rf"\[(?P<name>[^\[\]]{{1,60}})\] ?\[{_WHEN}\]\s?"),
-    _layout("log", rf"{_FIRST_NAME},?\s?[\[(（]{_WHEN}[\])）][:：]?\s?(?=\S)"),
+    _layout("log", rf"{_FIRST_NAME},?\s?[\[(（]{_WHEN}[\])）][:：]?+\s?(?=\S)"),
+    _layout("log", rf"\[{_WHEN}\] ?\[(?P<name>[^\[\]]{{1,60}})\][:：]? ?(?=\S)"),
     _layout("log", rf"{_FIRST_NAME}\s{_WHEN}(?:：|: )(?=\S)"),
     _layout("wechat", rf"{_OPEN}{_WHEN}{_CLOSE}\s{{1,4}}(?:[|–-] )?{_NAME_ABOVE}$", True),
     _layout("wechat", rf"{_FIRST_NAME}[,:：]?[\s—–-]{{0,4}}{_OPEN}{_WHEN}{_CLOSE}[:：]?$", True),
@@ -54,6 +58,35 @@ _LAYOUTS = [
 def plain(line: str) -> str:
     """Without the marks that phones put into dates and around names."""
     return line.strip(" ") if line.isascii() else line.translate(_DIRECTION_MARKS).strip(" \u200e")
+
+
+def _name_side(source: Source) -> int:
+    """Where a time has a line of its own: -1 if a name stands above it, 1 if below, else 0."""
+    lines = ["", *(plain(line[:300]) for line in source.first_lines), "", ""]
+    alone = [place for place, line in enumerate(lines) if _LONE_STAMP.fullmatch(line)]
+    if 10 * len(alone) > len(lines):
+        for side, text in ((-1, 1), (1, 2)):
+            if are_names([lines[i + side] for i in alone], [lines[i + text] for i in alone]):
+                return side
+    return 0
+
+
+def _joined(lines: Iterable[tuple[int, str]], side: int) -> Iterator[tuple[int, str]]:
+    held: list[tuple[int, str]] = []
+    for number, line in lines:
+        if held and _LONE_STAMP.fullmatch(line if side < 0 else held[0][1]):
+            first, before = held.pop()
+            yield first, f"{line} {before}" if side < 0 else f"{before} {line}"
+        elif line:
+            yield from held
+            held = [(number, line)]
+    yield from held
+
+
+def log_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """Numbered and plain, with each message's time and name on one line."""
+    lines = ((number, plain(line)) for number, line in source.lines())
+    return _joined(lines, side) if (side := _name_side(source)) else lines
 
 
 def _starts(layout: Layout, lines: list[str]) -> list[re.Match[str]]:
@@ -78,6 +111,8 @@ def _is_chat(layout: Layout, starts: list[re.Match[str]], lines: list[str]) -> b
 @functools.lru_cache(maxsize=4)
 def layout_of(source: Source) -> Layout | None:
     lines = [plain(line[:300]) for line in source.first_lines]
+    if side := _name_side(source):
+        lines = [line for _, line in _joined(enumerate(lines), side)]
     timed = [line for line in lines if _HAS_TIME.search(line)]
     layout, starts = max(((one, _starts(one, timed)) for one in _LAYOUTS), key=lambda x: len(x[1]))
     spaced = _starts(LINE_DESKTOP, timed)

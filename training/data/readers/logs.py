@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from training.data.readers.exports import ExportedMessage, conversations
-from training.data.readers.log_layouts import LINE, LINE_DESKTOP, WHATSAPP, Layout, layout_of, plain
+from training.data.readers.log_layouts import (
+    LINE,
+    LINE_DESKTOP,
+    WHATSAPP,
+    Layout,
+    layout_of,
+    log_lines,
+)
 from training.data.readers.notices import MEDIA, SERVICE, typed_text
 from training.data.readers.source import Item, Skipped, Source, extended
 from training.data.readers.stamps import DAY_LINE, STAMP, Day, calendar, moment
@@ -54,8 +61,7 @@ def _surnames(source: Source) -> dict[str, str]:
 
 def _entries(source: Source, layout: Layout) -> Iterator[_Entry | Item]:
     entry, day = None, Day()
-    for number, line in source.lines():
-        line = plain(line)
+    for number, line in log_lines(source):
         start = layout.start.match(line)
         # WhatsApp dates every message, so there a date alone is part of one.
         new_day = not start and layout is not WHATSAPP and bool(DAY_LINE.fullmatch(line))
@@ -84,8 +90,8 @@ def _entries(source: Source, layout: Layout) -> Iterator[_Entry | Item]:
 
 
 def _days(source: Source, layout: Layout) -> Iterator[Day]:
-    for _, line in source.lines():
-        if start := layout.start.match(line := plain(line[:300])):
+    for _, line in log_lines(source):
+        if start := layout.start.match(line := line[:300]):
             yield moment(start["stamp"]).day
         elif DAY_LINE.fullmatch(line):
             yield moment(line).day
@@ -93,7 +99,7 @@ def _days(source: Source, layout: Layout) -> Iterator[Day]:
 
 def _person(name: str, layout: Layout) -> tuple[str, str | None]:
     """The name and, from QQ, the account: a person in a group may change their name."""
-    name = " ".join(name.strip("~\u200e ").split())
+    name = " ".join(name.strip("~\u200e :").split())
     if layout.text_below and (parts := _QQ_NAME.fullmatch(name)):
         return parts[1].strip() or name, parts[2] or parts[3]
     return name, None

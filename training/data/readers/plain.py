@@ -1,6 +1,7 @@
 """Plain text: one turn a line, perhaps after a name; a blank line or a rule between dialogues."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, groupby
 
@@ -21,6 +22,7 @@ _LABELS = [
     re.compile(rf"({_NAME})(?:>+| [–—-]) (.*)"),
     re.compile(rf"{_BULLET}([QA问答]\d*)[.)、](.*)"),
     re.compile(rf"#{{1,4}} ({_NAME})()$"),
+    re.compile(rf"({_NAME})「([^「」]*)」$"),
     re.compile(r"([^\s:：]{1,30}(?: [^\s:：]{1,20})?)(?:：|: )(.*)"),
 ]
 _NUMBERED_ROLE = re.compile(r"([QA问答]|question|answer|问题|回答|答案) ?\d+", re.IGNORECASE)
@@ -32,7 +34,11 @@ _RULE = re.compile(
     r"|#{0,4} ?[\[【]?(?:dialog(?:ue)?|conversation|example|scene|对话|场景) ?#?\d+[\]】]?[:：.]?",
     re.IGNORECASE,
 )
-_LIST_MARK = re.compile(r"(?:\d{1,6}(?:[.)] |、)|[*•–—>-] )(?=\S)")
+_END_MARK = re.compile(
+    r"([#$%&*+/=@|\\·•_-])\1?|</?\w{1,12}/?>|[<\[(【]?[|/]?(?:END|EO[A-Z]|SEP|完|结束)\|?[>\])】]?"
+)
+_LIST_MARK = re.compile(r"(?:\d{1,6}(?:[.)] |、)|[*•–—>+-] )(?=\S)")
+_LINE_NUMBER = re.compile(r"\d{1,6}(?:[.)]? |、)(?=\S)")
 _NOT_SPEECH = {
     "time stamps": re.compile(
         rf".{{0,300}}?{STAMP}|[\[(]?(?:{DATE}|{TIME})[\])]?(?:$|[\s,|-]+\S+\s?[:：|]|\t)"
@@ -47,6 +53,12 @@ _NOT_SPEECH = {
     "columns of numbers": re.compile(r"(?:\S+[ ,;])?(?:-?\d[\d.e-]{0,30}[ ,;]){2}-?\d[\d.e-]*"),
     "separators": re.compile(r"[^\t|]{1,999}(?:\t|\|| => | -> |\+\+\+\$|__eou__)"),
 }
+# People type these too, but not in nearly every line.
+_NOT_IN_EVERY_LINE = {
+    "time stamps": re.compile(r"\d[:：]\d\d|^\{\d+\}\{\d+\}"),
+    "separators": re.compile(r"[=^\\¦§]|[$#@%&+;]{2}|__\w{1,12}__|<\|?/?\w{1,12}\|?>"),
+    "labels": re.compile(r"^(?:@\w|[A-Za-z]{1,4}[_-]?\d+\b|\[/?[A-Z]{2,9}\])"),
+}
 
 
 def _is_rule(line: str) -> bool:
@@ -54,8 +66,15 @@ def _is_rule(line: str) -> bool:
     return len(line) < 200 and bool(_RULE.fullmatch(line)) and not kind_of(line.lstrip("# "))
 
 
+def _end_mark(source: Source) -> str | None:
+    """A line such as `%` or `END`. It could be a turn, unless it comes again and again."""
+    marks = Counter(filter(_END_MARK.fullmatch, source.first_lines)).most_common(1)
+    return next((mark for mark, count in marks if count > 1), None)
+
+
 def _content(source: Source) -> list[str]:
-    return [line for line in source.first_lines if not _is_rule(line)]
+    mark = _end_mark(source)
+    return [line for line in source.first_lines if line != mark and not _is_rule(line)]
 
 
 def _role(name: str) -> str:
@@ -97,13 +116,18 @@ def _names_above(source: Source) -> re.Pattern[str] | None:
 
 def check(source: Source) -> None:
     """Refuses a file whose lines are plainly something other than turns."""
-    label = label_of(source)
-    lines = [(n, line.strip()) for n, line in enumerate(source.head.split("\n"), 1) if line.strip()]
-    lines = [(n, line) for n, line in lines if not _is_rule(line)]
-    for cause, pattern in _NOT_SPEECH.items():
-        found = [number for number, line in lines if pattern.match(line[:999])]
-        share = 0.5 if label and cause != "time stamps" else 0.3
-        if len(found) > 1 and len(found) > share * len(lines):
+    label, content = label_of(source), set(_content(source))
+    numbered = enumerate(map(str.strip, source.head.split("\n")), 1)
+    lines = [(number, line) for number, line in numbered if line in content]
+    signs = [
+        (cause, pattern.match, 0.5 if label and cause != "time stamps" else 0.3, 2)
+        for cause, pattern in _NOT_SPEECH.items()
+    ]
+    if not label:
+        signs += [(cause, pattern.search, 0.65, 3) for cause, pattern in _NOT_IN_EVERY_LINE.items()]
+    for cause, shows, share, fewest in signs:
+        found = [number for number, line in lines if shows(line[:999])]
+        if len(found) >= fewest and len(found) > share * len(lines):
             raise BackchatError(
                 f"{source} is full of {cause} (as on line {found[0]}), in a layout that is not "
                 "known; save it as a table with the columns speaker and text, or pass "
@@ -122,7 +146,8 @@ def _messages(lines: Iterable[str], label: re.Pattern[str]) -> Iterator[tuple[st
 
 def _blocks(source: Source, blank_ends: bool) -> Iterator[list[str]]:
     lines = (line.strip() for _, line in source.lines() if blank_ends or line.strip())
-    for filled, block in groupby(lines, lambda line: bool(line) and not _is_rule(line)):
+    ends = ("", _end_mark(source))
+    for filled, block in groupby(lines, lambda line: line not in ends and not _is_rule(line)):
         if filled:
             yield list(block)
 
@@ -141,7 +166,12 @@ def read(source: Source) -> Iterator[Item]:
             yield attributed(_messages(said, label))
     else:
         lines = _content(source)
-        listed = sum(bool(_LIST_MARK.match(line)) for line in lines) >= 0.4 * len(lines) > 0.4
+        listed = (
+            mark
+            for mark, share, fewest in ((_LINE_NUMBER, 0.9, 3), (_LIST_MARK, 0.4, 1))
+            if sum(bool(mark.match(line)) for line in lines) >= max(fewest, share * len(lines))
+        )
+        mark = next(listed, None) if len(lines) > 1 else None
         for block in _blocks(source, blank_ends=True):
-            marks = (_LIST_MARK.match(line) if listed else None for line in block)
+            marks = (mark.match(line) if mark else None for line in block)
             yield Dialogue.of(t[m.end() :] if m else t for t, m in zip(block, marks, strict=True))

@@ -23,7 +23,8 @@ _CLOCK = r"(?<!\d)([012]?\d|\d\d)(?:[:.：]|\s?h\s?)(\d\d)(?:(?:[:.：]|\smin\s)
 DATE = (
     r"(?:\d{1,4}[./-]\s?\d\d?[./-]\s?\d{1,4}(?!\d)\.?"
     r"|\d{4}\s?[年년]\s?\d\d?\s?[月월]\s?\d\d?\s?[日일]"
-    rf"|\d\d?\.?[\s-](?:de\s)?{_MONTH},?[\s-](?:de\s)?\d{{4}}|{_MONTH}\s\d\d?,?\s\d{{4}})"
+    rf"|\d\d?\.?[\s-](?:de\s)?{_MONTH},?[\s-](?:de\s)?\d{{4}}|{_MONTH}\s\d\d?,?\s\d{{4}}"
+    rf"|\d{{4}}\.\s{_MONTH}\s\d\d?\.)"
 )
 _WEEKDAY = (
     r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?|[(（][^()（）\d]{1,9}[)）]"
@@ -33,7 +34,8 @@ TIME = rf"(?:{_HALF_DAY}\s?)?{_CLOCK}(?:\.\d+)?(?:\s?{_HALF_DAY})?+"
 _ZONE = r"(?:Z|\s?(?:UTC|GMT)?[+-]\d\d:?\d\d|\s(?:UTC|GMT))?"
 _WORDS = r"[^\d:\[\]]{1,20}?"
 _NO_YEAR = (
-    rf"(?:\d\d?[/-]\d\d?|\d\d?[月월]\s?\d\d?[日일]|(?i:{'|'.join(_MONTHS)})[a-z]{{0,6}}\s+\d\d?)"
+    r"(?:\d\d?[/-]\d\d?|\d\d?\.\s?\d\d?\.|\d\d?[月월]\s?\d\d?[日일]"
+    rf"|(?i:{'|'.join(_MONTHS)})[a-z]{{0,6}}\s+\d\d?)"
 )
 STAMP = rf"(?:(?:{_WEEKDAY},?\s)?(?:{DATE}{_WORDS}|{_NO_YEAR},?\s){TIME}{_ZONE}|{TIME},?\s{DATE})"
 """A date with a time, in either order."""
@@ -63,10 +65,10 @@ def _day(written: str) -> Day:
     numbers = tuple(map(int, _NUMBER.findall(written)))
     if len(numbers) == 3:
         return numbers
-    if len(numbers) == 2 and numbers[1] < 100:
+    if len(numbers) == 2 and max(numbers) < 100:
         return *numbers, _LEAP_YEAR
     month = next((n for n, name in enumerate(_MONTHS, 1) if name in written.lower()), 1)
-    return numbers[1] if numbers[1:] else _LEAP_YEAR, month, numbers[0]
+    return max(numbers) if numbers[1:] else _LEAP_YEAR, month, min(numbers)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -17,7 +17,7 @@ from training.data.readers import message_rows
 from training.data.readers.message_rows import Columns
 from training.data.readers.source import BrokenRow, Item, Skipped, Source, mostly
 from training.data.readers.stamps import is_stamp
-from training.data.readers.turns import kind_of
+from training.data.readers.turns import BAD_REPLY, VERDICTS, kind_of
 
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN = 20
@@ -37,6 +37,10 @@ _TITLE_WORDS = {
     "neither": "label category tag intent id emotion sentiment score class 标签 类别 序号 编号",
 }
 _TITLE_WORD = re.compile(r"[A-ZÀ-Ý]?[a-zß-ÿ]+|[A-Z]+|[^\W\d_]{2}")
+_ROLE_LABEL = re.compile(r"(?:#+ ?)?([^\W\d]{1,9})\d* ?[:：] ?(?=\S)")
+_MARKDOWN_RULE = re.compile(r"\|[-:| ]{3,999}\|")
+_SHORT_NAME = re.compile(r"[A-Z][A-Za-z]+|[^\W\x00-\x7f]{2,3}")
+_GOOD, _BAD = {"1", "1.0", "true"}, {"0", "0.0", "false"}
 _SENTENCE_ENDS = tuple(".?!。？！…")
 
 _Lines = Iterable[tuple[int, str]]
@@ -88,7 +92,8 @@ def _nearly_all(flags: Sequence[bool]) -> bool:
 
 def _has_typed_separator(source: Source) -> bool:
     lines = source.first_lines
-    if source.suffix in (".csv", ".tsv") or "\t" in source.head:
+    is_markdown = any(map(_MARKDOWN_RULE.fullmatch, lines[:_HEADER_WITHIN]))
+    if source.suffix in (".csv", ".tsv") or "\t" in source.head or is_markdown:
         return False
     return _nearly_all([bool(_TYPED_SEPARATOR.search(line)) for line in lines])
 
@@ -168,14 +173,42 @@ def _cells(
             yield number, cells
 
 
+def _verdict_column(layout: TableLayout, rows: list[tuple[int, list[str]]]) -> int | None:
+    """A `label` that is only ever true or false says whether the reply is a right one."""
+    line, titles = layout.header or (0, [])
+    for place, title in enumerate(titles):
+        found = {cells[place].lower() for number, cells in rows if number > line}
+        if title.lower() in VERDICTS and found & _GOOD and found <= _GOOD | _BAD:
+            return place
+    return None
+
+
+def _unlabelled(question: str, answer: str) -> tuple[str, str]:
+    """Without `Q:` and `A:`, if it has both."""
+    asks, answers = _ROLE_LABEL.match(question), _ROLE_LABEL.match(answer)
+    if asks and answers and (kind_of(asks[1]), kind_of(answers[1])) == ("question", "answer"):
+        return question[asks.end() :], answer[answers.end() :]
+    return question, answer
+
+
+def _check_columns(layout: TableLayout, rows: list[tuple[int, list[str]]]) -> None:
+    """For a table without a header."""
+    first, second = ([cells[i] for _, cells in rows] for i in (layout.questions[0], layout.answer))
+    if len(rows) > 1 and _is_label(first):
+        raise LineError(1, f"the first column holds numbers or times, not questions; {ADD_HEADER}")
+    if all(map(_SHORT_NAME.fullmatch, second)) and message_rows.are_names(second, first):
+        raise LineError(1, f"the second column holds names or labels, not answers; {ADD_HEADER}")
+
+
 def _pairs(source: Source, head: list[tuple[int, str]], lines: _Lines) -> Iterator[Item]:
     found = find_layout("\n".join(line for _, line in head), kind_of)
     rows = [(n, cells + [""] * found.width) for n, cells in _rows(head, found.separator)]
     layout = _with_unknown_header(found, rows)
     if layout.header != found.header:
         yield Skipped("header rows")
-    if not found.header and len(rows) > 1 and _is_label([r[layout.questions[0]] for _, r in rows]):
-        raise LineError(1, f"the first column holds numbers or times, not questions; {ADD_HEADER}")
+    if not found.header:
+        _check_columns(layout, rows)
+    verdict = _verdict_column(layout, rows)
     for row in _cells(source, layout, lines):
         if isinstance(row, BrokenRow):
             yield row
@@ -183,8 +216,10 @@ def _pairs(source: Source, head: list[tuple[int, str]], lines: _Lines) -> Iterat
             yield source.broken(row[0], "it has no question")
         elif not (answer := row[1][layout.answer]):
             yield source.broken(row[0], "it has no answer")
+        elif verdict is not None and row[1][verdict].lower() in _BAD:
+            yield BAD_REPLY
         else:
-            yield Dialogue((question, answer), (1,))
+            yield Dialogue(_unlabelled(question, answer), (1,))
 
 
 def _without_header(head: _Lines) -> tuple[TableLayout, Columns] | None:
@@ -201,7 +236,8 @@ def _without_header(head: _Lines) -> tuple[TableLayout, Columns] | None:
 
 
 def _read(source: Source) -> Iterator[Item]:
-    head, lines = _head_lines(source), source.lines()
+    head = _head_lines(source)
+    lines = (line for line in source.lines() if not _MARKDOWN_RULE.fullmatch(line[1]))
     if _has_typed_separator(source):
         head = [(n, _TYPED_SEPARATOR.sub("\t", line)) for n, line in head]
         lines = ((n, _TYPED_SEPARATOR.sub("\t", line)) for n, line in lines)
@@ -222,4 +258,5 @@ def read(source: Source) -> Iterator[Item]:
     try:
         yield from _read(source)
     except LineError as error:
-        raise BackchatError(f"{source}, {error}") from None
+        other = ", or 'speaker' and 'text'" * str(error).endswith(ADD_HEADER)
+        raise BackchatError(f"{source}, {error}{other}") from None

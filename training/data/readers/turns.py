@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from engine.text.tables import column_kind
 from training.data.dialogues import Dialogue
-from training.data.readers.source import extended
+from training.data.readers.source import Skipped, extended
 
 _MORE_KINDS = {
     **dict.fromkeys(["user", "human", "instruction", "context", "post", "src"], "question"),
@@ -15,6 +15,9 @@ _MORE_KINDS = {
 }
 _NOT_SPEAKERS = {"system", "developer", "tool", "function", "function_call", "observation"}
 _CONTEXT_TURNS = 4
+VERDICTS = ("label", "kto_tag")
+"""Keys and columns that may say whether a reply is a good one."""
+BAD_REPLY = Skipped("replies labelled as bad")
 
 
 @functools.lru_cache(maxsize=1024)

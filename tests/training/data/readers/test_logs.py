@@ -72,6 +72,13 @@ LAYOUTS = [
     ("log", "[{H}:{M}] <{n}> {t}", ""),
     ("log", "[{H}:{M}:01] {n}: {t}", ""),
     ("log", "{n} [{h}:{M} {p}]: {t}", ""),
+    ("log", "[2024-03-01 {H}:{M}:01] [{n}] {t}", ""),
+    ("whatsapp", "2024. márc. 1. {H}:{M} - {n}: {t}", ""),
+    ("whatsapp", "[1.3., {H}:{M}] {n}: {t}", ""),
+    ("wechat", "{n}, [Mar 1, 2024 at {h}:{M}:00 {p}]:\n{t}\n", ""),
+    ("wechat", "{n}\n2024年03月01日 {H}:{M}\n{t}\n", ""),
+    ("wechat", "{n}\n1 March 2024 at {H}:{M}\n{t}\n", ""),
+    ("wechat", "Mar 01, 2024 {h}:{M}:00 {p}\n{n}\n{t}\n", ""),
 ]
 
 
@@ -163,7 +170,11 @@ def test_a_long_chat_gives_the_same_pairs_in_pieces(monkeypatch):
         (log("[17092836{M}] {n}: {t}"), "time stamps"),
         (log("May 1, 2024 {h}:{M}:00 {p} (Read by you)\n{n}\n{t}\n"), "time stamps"),
         (log("[{H}:{M}] {t}"), "time stamps"),
-        (log("{n}\n1 March 2024 at {H}:{M}\n{t}\n"), "time stamps"),
+        (log("{t} {H}:{M}"), "time stamps"),
+        (log("{{{H}0}}{{{H}9}}{t}"), "time stamps"),
+        (log("{t}$${t}"), "separators"),
+        (log("{t} __eot__ {t}"), "separators"),
+        (log("@{n} {t}"), "labels"),
         (log("<msg from='{n}'>{t}</msg>"), "tags or code"),
         (log("{n} 0.{M} 0.{H} -1.5"), "columns of numbers"),
     ],

@@ -59,6 +59,13 @@ def test_names_beside_texts_are_speakers(name, text):
             ("x.txt", f"{{}}\n{{}}\n{rule}\n{{}}\n{{}}")
             for rule in ("===", "* * *", "%%", "## Tea")
         ),
+        *(("x.txt", f"{{}}\n{{}}\n{end}\n" * 2) for end in ("%", "#", "[END]", "EOS", "<sep>")),
+        ("x.txt", "+ {}\n- {}\n\n" * 2),
+        ("x.txt", "1 {}\n2 {}\n\n" * 2),
+        ("x.txt", "Q: {}\tA: {}\n" * 2),
+        ("x.txt", "### Human: {}### Assistant: {}\n" * 2),
+        ("x.md", "| Question | Answer |\n|---|:--|\n" + "| {} | {} |\n" * 2),
+        ("x.txt", "小林「{}」\n阿木「{}」\n\n" * 2),
         ("x.txt", "Dialogue 1\n- {}\n- {}\nDialogue 2\n- {}\n- {}"),
         ("x.txt", "Q1: {}\nA1: {}\n\nQ2: {}\nA2: {}"),
         ("x.txt", "Q. {}\nA. {}\n---\nQ. {}\nA. {}"),
@@ -273,3 +280,33 @@ def test_one_damaged_byte_costs_only_its_row(accents):
 def test_a_few_questions_with_many_answers_are_not_names():
     rows = [("hi", "Hello"), ("bye", "Later"), ("hi", "Hey"), ("bye", "See you")]
     assert pairs(*write({"x.csv": "\n".join(map(",".join, rows))})) == rows
+
+
+def test_a_second_column_of_names_is_refused():
+    with pytest.raises(BackchatError, match=r"names or labels, not answers.*'speaker' and 'text'"):
+        read(*write({"x.tsv": lines("{t}\t{n}")}))
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"), [(("False", "True"), ["Six."]), ("01", ["Six."]), ("02", ["Five.", "Six."])]
+)
+def test_a_table_skips_the_replies_that_it_labels_as_wrong(labels, kept):
+    table = "context,response,label\n2+2?,Five.,{}\n3+3?,Six.,{}".format(*labels)
+    assert [reply for _, reply in pairs(*write({"x.csv": table}))] == kept
+
+
+def test_a_reply_without_weight_is_only_context():
+    roles = [{"role": "user"}, {"role": "assistant", "weight": 0}, {"role": "user"}]
+    messages = [r | {"content": t} for r, t in zip([*roles, {"role": "bot"}], TEXTS, strict=True)]
+    assert pairs(*write({"x.jsonl": dumps({"messages": messages})})) == [tuple(TEXTS[2:])]
+
+
+def test_a_history_may_be_a_list_of_messages():
+    history = [{"role": "user", "content": TEXTS[0]}, {"role": "assistant", "content": TEXTS[1]}]
+    row = {"query": TEXTS[2], "response": TEXTS[3], "history": history}
+    assert turns(*write({"x.jsonl": dumps(row)})) == [TEXTS]
+
+
+def test_faces_and_dots_that_come_again_are_turns():
+    said = ["Hi", "...", "Well?", "^_^", "What?", "...", "Say it", "^_^"]
+    assert turns(*write({"x.txt": "\n".join(said)})) == [said]
