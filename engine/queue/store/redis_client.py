@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis, Sentinel, SentinelConnectionPool
 from redis.asyncio.connection import parse_url
+from redis.asyncio.sentinel import MasterNotFoundError
 from redis.commands.core import AsyncScript
 
 from engine.errors import BackchatError
@@ -48,6 +49,15 @@ def is_outage(error: Exception) -> bool:
 
 
 class _Sentinel(Sentinel):
+    async def discover_master(self, service_name: str) -> Any:
+        """Its error is logged, so this leaves out the description of each Sentinel's client."""
+        try:
+            return await super().discover_master(service_name)
+        except MasterNotFoundError as error:
+            reason, *sentinels = str(error).split(" : <")
+            causes = (text.rpartition("Error: ")[2] for text in sentinels)
+            raise MasterNotFoundError(": ".join([reason, *causes])) from None
+
     def check_master_state(self, state: dict[str, Any], service_name: str) -> bool:
         """Until a failover ends, Sentinel names the old master, whose writes will be dropped."""
         ending = "failover_in_progress" in state["flags"]

@@ -74,7 +74,7 @@ class RedisConnection(Store):
             ) from None
         except (exceptions.RedisError, TypeError) as error:
             raise BackchatError(
-                f"Cannot use Redis ({_reason(error)}); start it, correct "
+                f"Cannot use Redis ({str(error).rstrip('.')}); start it, correct "
                 "BACKCHAT_REDIS_URL, or unset that to use SQLite"
             ) from None
         steps = (self._refresh_copy, self._sync_keys, self._rewrite_if_due)
@@ -181,12 +181,6 @@ class RedisConnection(Store):
         # To BLPOP, zero means for ever; and the socket's time limit applies to it too.
         seconds = min(max(seconds, 0.01), 0.4 * SOCKET_SECONDS)
         await self._patiently(lambda: self._redis.blpop([f"backchat:bell:{channel}"], seconds))
-
-
-def _reason(error: Exception) -> str:
-    """Without the library's description of each Sentinel's client."""
-    reason, *sentinels = str(error).split(" : <")
-    return ": ".join([reason, *(text.rpartition("Error: ")[2] for text in sentinels)]).rstrip(".")
 
 
 async def _regularly(step: Callable[[], Awaitable[None]]) -> None:
