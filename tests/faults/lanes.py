@@ -55,19 +55,23 @@ class Lanes:
         rng = self._rig.rng(f"lane {name}")
         for turn in itertools.count():
             for fault in rng.sample(faults, len(faults)):
-                await self._rest(name, rng.uniform(0, 2 * self._gap * _RARITY.get(name, 1)))
-                if turn and enough():
-                    return
+                is_rested = self._rest(name, rng.uniform(0, 2 * self._gap * _RARITY.get(name, 1)))
+                while True:
+                    await asyncio.sleep(0.2)
+                    if turn and enough():
+                        return
+                    if is_rested():
+                        break
                 async with asyncio.timeout(STALL_SECONDS):  # some wait for the bot to recover
                     await fault(rng)
 
-    async def _rest(self, lane, seconds):
-        """For a time and its answers, so that a slow machine has as many faults a message."""
+    def _rest(self, lane, seconds):
+        """A rest lasts a time and its answers, so a slow machine has as many faults a message."""
         answered = self._rig.crowd.answered
         platforms = [lane] if lane in answered else ["telegram", "discord"]
         goal = Counter({name: answered[name] + seconds * self._rate / 2 for name in platforms})
-        await asyncio.sleep(seconds)
-        await _until(lambda: answered >= goal)
+        end = time.monotonic() + seconds
+        return lambda: time.monotonic() >= end and answered >= goal
 
     async def _catch(self, command, rng):
         """Freeze a bot that holds its lease, or a worker: most often one that holds tickets."""

@@ -38,7 +38,7 @@ class Part:
         self._process, self.starts = process, self.starts + 1
         try:
             while process.exitcode is None:  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.2)
             return process.exitcode
         finally:
             self._process = None
