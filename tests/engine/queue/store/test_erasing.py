@@ -62,6 +62,20 @@ async def test_sqlite_keeps_no_copy_of_a_row_that_it_has_moved(home, seed, forge
         assert {stat.S_IMODE(file.stat().st_mode) for file in home.iterdir()} == {0o600}
 
 
+async def test_sqlite_keeps_text_only_in_pages_that_it_never_moves(home):
+    async with open_store(Settings()) as store:
+        await converse(store, message(1, "<said>"), reply="<replied>")
+        await store.accept([message(2, "<unsent>"), message(3, "<waiting>")])
+        await store.commit([answer(job) for job in await store.claim(1)])
+    file = (home / "backchat.db").read_bytes()
+    size = int.from_bytes(file[16:18])
+    # An overflow page begins with the next one's number, and a table's page with 5 or 13.
+    found = re.finditer(rb'"(?:text|said|reply)":"[^"]*<(\w+)>', file)
+    assert {(text[1], file[text.start() // size * size]) for text in found} == {
+        (word, 0) for word in (b"said", b"replied", b"unsent", b"waiting")
+    }
+
+
 async def test_sqlite_does_not_rewrite_its_file_to_forget(home):
     async with open_store(Settings()) as store:
         await converse(store, message(1, "a"))
