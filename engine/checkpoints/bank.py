@@ -7,6 +7,7 @@ import json
 import lzma
 import zlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -128,7 +129,9 @@ class Bank:
                 part, name = key.split(".")
                 parts.setdefault(part, {})[name] = arrays.pop(key)
             ranker, read = parts.pop("ranker"), _from_format_2 if texts else _from_stored
-            return cls({language: read(part) for language, part in parts.items()}, ranker)
+            with ThreadPoolExecutor() as threads:  # unpacking is much of the time to a first reply
+                sections = threads.map(read, parts.values())
+                return cls(dict(zip(parts, sections, strict=True)), ranker)
         except (lzma.LZMAError, zlib.error, KeyError, TypeError) as error:
             raise ValueError("not a bank") from error
 

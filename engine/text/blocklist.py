@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from engine.text.files import read_text
@@ -11,22 +12,23 @@ _SHIPPED = Path(__file__).with_name("blocklist.txt")
 _LETTER = rf"[^\W_{HAN}]"
 
 
-def _pattern(entry: str) -> str:
-    """A pattern that starts with the entry's own letters, which lets `re` skip ahead quickly."""
-    stem = entry.strip("*")
-    pattern = f"{_LETTER}*".join(map(re.escape, stem.split("*")))
-    if re.match(_LETTER, entry[0]):
-        pattern = f"{pattern[0]}(?<!{_LETTER}.){pattern[1:]}"
-    if re.match(_LETTER, entry[-1]):
-        pattern += f"(?!{_LETTER})"
-    return pattern
+def _plain(text: str) -> str:
+    return fold(text).replace("’", "'")
+
+
+@cache
+def _pattern(entry: str) -> re.Pattern[str]:
+    """Made only once a text comes close, because each takes a millisecond to compile."""
+    before = f"(?<!{_LETTER})" if re.match(_LETTER, entry[0]) else ""
+    after = f"(?!{_LETTER})" if re.match(_LETTER, entry[-1]) else ""
+    stem = f"{_LETTER}*".join(map(re.escape, entry.strip("*").split("*")))
+    return re.compile(before + stem + after)
 
 
 class Blocklist:
     def __init__(self, entries: Iterable[str]) -> None:
-        kept = [e for e in map(fold, entries) if e.strip("*") and not e.startswith("#")]
-        either_apostrophe = re.sub("['’]", "['’]", "|".join(map(_pattern, kept)))
-        self._pattern = re.compile(either_apostrophe or "(?!)")
+        kept = [e for e in map(_plain, entries) if e.strip("*") and not e.startswith("#")]
+        self._entries = [(max(entry.split("*"), key=len), entry) for entry in kept]
 
     @classmethod
     def load(cls, extra: Path | None = None) -> "Blocklist":
@@ -35,4 +37,5 @@ class Blocklist:
         return cls(line for file in files for line in read_text(file).splitlines())
 
     def blocks(self, text: str) -> bool:
-        return self._pattern.search(fold(text)) is not None
+        text = _plain(text)
+        return any(_pattern(entry).search(text) for part, entry in self._entries if part in text)
