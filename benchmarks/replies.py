@@ -13,6 +13,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from engine.backends.hardware import keep_numpy_to_one_thread
+
+keep_numpy_to_one_thread()  # as `backchat run` does
+
+# ruff: noqa: E402
 from benchmarks.queue.rig import Rig, open_rig
 from engine.checkpoints.catalog import STARTER
 from engine.queue.messages import ChatKey, Message

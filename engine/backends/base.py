@@ -1,6 +1,7 @@
 """The interface between the replies and whatever runs a model. Only numpy and plain types pass."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,12 @@ CACHED_TOKENS, CACHED_SECONDS = 10_000, 600
 SHORTEST_SOURCE = 16  # with fixed shapes
 _FEWEST_ROWS, _MOST_ROWS, _MOST_ITEMS = 32, 512, 32  # in one part; the upper limits bound memory
 _ROWS_PER_TURN = 8  # encoding a turn is at least as much work as this many rows of decoding
+THREAD_NAME = "backend"
+
+
+def is_on_pool() -> bool:
+    """One of a pool's threads must not wait for the others, which may be waiting too."""
+    return threading.current_thread().name.startswith(THREAD_NAME)
 
 
 class Backend(ABC):
@@ -87,13 +94,15 @@ class Backend(ABC):
         their gain in waiting for one another, and stall when another program takes a core.
         """
         (pool, threads), rows = self._threads(), len(items) * rows_each
+        threads = 1 if is_on_pool() else threads
         rounds = math.ceil(max(rows / _MOST_ROWS, len(items) / most_items) / threads)
         parts = min(
             len(items), rounds * threads, max(1, rows // _FEWEST_ROWS, len(items) // most_items)
         )
         if parts == 1:
             return work(items)
-        found = list(pool.map(work, [items[first::parts] for first in range(parts)]))
+        shares = [items[first::parts] for first in range(parts)]
+        found = list((map if is_on_pool() else pool.map)(work, shares))
         return [found[index % parts][index // parts] for index in range(len(items))]
 
     def turn_means(self, turns: Sequence[Turn]) -> Floats:

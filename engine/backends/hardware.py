@@ -22,6 +22,11 @@ def avoid_triton() -> None:
     os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 
+def keep_numpy_to_one_thread() -> None:
+    """Call before importing numpy. Its idle threads would spin on the model's cores."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def _has_driver() -> bool:
     try:
         ctypes.CDLL(_DRIVER)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 from engine.backends.loaded import LoadedModel
@@ -22,6 +23,8 @@ from engine.replies.unsure import lost_lines
 from engine.settings import Settings
 from engine.text.blocklist import Blocklist
 from engine.text.language import last_language
+
+_ROWS_PER_CHAT = 4  # about as many as are decoded or scored for it
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,10 @@ class Responder:
 
     def respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         self.update_book(model)
+        # Each thread takes its chats all the way, so one's Python runs beside another's model.
+        return model.backend.in_parts(partial(self._respond, model), requests, _ROWS_PER_CHAT)
+
+    def _respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
         steps = zip(
             requests, self._concerns(model, requests), self._repliers(model, requests), strict=True
         )

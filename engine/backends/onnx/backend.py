@@ -1,7 +1,6 @@
 """Runs the graphs of `engine.export`. A whole batch of replies is written in one call."""
 
 import os
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.backends.base import CACHED_SECONDS, CACHED_TOKENS, Backend, Floats, Rows
+from engine.backends.base import (
+    CACHED_SECONDS,
+    CACHED_TOKENS,
+    THREAD_NAME,
+    Backend,
+    Floats,
+    Rows,
+    is_on_pool,
+)
 from engine.backends.draws import Candidate, Draw, candidates_of, first_bans, sampling_table
 from engine.backends.onnx.sessions import Sessions
 from engine.checkpoints.graph_file import Graphs
@@ -22,7 +29,7 @@ from engine.model.turn_cache import TurnCache
 from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 from engine.text.turns import Turn
 
-_MOST_THREADS, _THREAD_NAME = 8, "backend"
+_MOST_THREADS = 8
 _PASS_TOKENS, _PASS_PADDING = 256, 16  # of a sentence encoder
 _RECURRENT_TOKENS, _RECURRENT_PADDING = 1024, 64
 _TURNS_AT_ONCE = 256  # bounds memory
@@ -35,7 +42,7 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "")
     threads = int(asked) if asked.isdecimal() and int(asked) else min(cores or 1, _MOST_THREADS)
-    return ThreadPoolExecutor(threads, _THREAD_NAME), threads
+    return ThreadPoolExecutor(threads, THREAD_NAME), threads
 
 
 def _of_like_length(turns: Iterable[Turn], most_tokens: int, padding: int) -> Iterator[list[Turn]]:
@@ -71,10 +78,9 @@ def _encode_turns(sessions: Sessions, turns: Sequence[Turn]) -> list[Floats]:
         return [(turn, x[: len(turn)].copy()) for turn, x in zip(group, states, strict=True)]
 
     pool, threads = _pool()
-    share = max(1, min(_PASS_TOKENS, sum(map(len, turns)) // threads))
+    share = max(1, min(_PASS_TOKENS, sum(map(len, turns)) // (1 if is_on_pool() else threads)))
     groups = list(_of_like_length(turns, share, _PASS_PADDING))[::-1]
-    # One of the pool's threads must not wait for the others, which may be waiting too.
-    alone = len(groups) == 1 or threading.current_thread().name.startswith(_THREAD_NAME)
+    alone = len(groups) == 1 or is_on_pool()
     found = dict(chain(*(map if alone else pool.map)(encode, groups)))
     return [found[turn] for turn in turns]
 
@@ -198,7 +204,7 @@ class OnnxBackend(Backend):
         return partial(self._score, self._encode(sources))
 
     def _score(self, state: State, owners: NDArray[np.intp], replies: Rows) -> Floats:
-        if len(contexts := np.unique(owners)) < len(state[0]):
+        if len(contexts := np.flatnonzero(np.bincount(owners))) < len(state[0]):
             state, owners = [x[contexts] for x in state], contexts.searchsorted(owners)
         read, lengths = _read_for(replies), np.fromiter(map(len, replies), np.intp)
         real = np.flatnonzero(np.arange(read.shape[1]) < lengths[:, None])

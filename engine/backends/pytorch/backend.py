@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from engine.backends.base import Backend, Floats, Rows
+from engine.backends.base import THREAD_NAME, Backend, Floats, Rows
 from engine.backends.draws import Candidate, Draw
 from engine.backends.pytorch.beam import beam_search
 from engine.backends.pytorch.sampling import sample
@@ -26,7 +26,7 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
     cores = torch.get_num_threads()
     each = math.ceil(cores / _MOST_THREADS)
     threads = cores // each
-    return ThreadPoolExecutor(threads, "backend", torch.set_num_threads, (each,)), threads
+    return ThreadPoolExecutor(threads, THREAD_NAME, torch.set_num_threads, (each,)), threads
 
 
 class TorchBackend(Steps, Backend):

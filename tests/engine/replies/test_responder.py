@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from engine.backends.base import THREAD_NAME
 from engine.backends.loaded import LoadedModel
 from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
@@ -88,3 +91,14 @@ def test_the_book_answers_first_and_the_guards_leave_it_alone(starter, tmp_path)
     repeated, in_burst, other = responder.respond(starter, requests)
     assert repeated == in_burst == Answer("九点 shit", "book", as_written=True)
     assert other.source == "bank"
+
+
+def test_a_batch_that_threads_share_keeps_each_chats_reply(starter, monkeypatch):
+    requests = [Request([f"I have {count} dogs."], seed=count) for count in range(15)]
+    requests.insert(5, Request(["I want to kill myself"], seed=0))
+    alone = [RESPONDER.respond(starter, [request])[0] for request in requests]
+    with ThreadPoolExecutor(2, THREAD_NAME) as pool:
+        monkeypatch.setattr("engine.backends.onnx.backend._pool", lambda: (pool, 2))
+        assert RESPONDER.respond(starter, requests) == alone
+        beams = [Request(r.turns, DecodeOptions(decode="beam", beam_width=8)) for r in requests]
+        assert all(RESPONDER.respond(starter, beams))  # whose parts would be shared out again
