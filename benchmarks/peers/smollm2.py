@@ -1,6 +1,6 @@
 """A small general chat model on the first contexts of `benchmarks.replies`, text to text.
 
-python -m benchmarks.peers.smollm2 DIALOGUES
+python -m benchmarks.peers.smollm2 DIALOGUES [CONTEXTS]
 """
 
 import statistics
@@ -15,16 +15,16 @@ from engine.backends.device import training_dtype
 from training.data.dialogues import read_dialogues
 
 _NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_CONTEXTS, _MOST_TOKENS = 30, 40  # the starter's replies have the same limit
+_MOST_TOKENS = 40  # the starter's replies have the same limit
 
 
-def main(dialogues: str) -> None:
+def main(dialogues: str, contexts: str = "30") -> None:
     sys.path.insert(0, str(SCRATCH / "transformers"))
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     dtype, tokenizer = training_dtype(torch.device("cpu")), AutoTokenizer.from_pretrained(_NAME)
     model, times, lengths = AutoModelForCausalLM.from_pretrained(_NAME, dtype=dtype), [], []
-    for index, dialogue in enumerate(read_dialogues(Path(dialogues))[: 1 + _CONTEXTS]):
+    for index, dialogue in enumerate(read_dialogues(Path(dialogues))[: 1 + int(contexts)]):
         turns, roles = dialogue.turns[: 1 + 2 * (index % 2)], ("user", "assistant")
         chat = [{"role": roles[n % 2], "content": turn} for n, turn in enumerate(turns)]
         started = time.perf_counter()
@@ -40,4 +40,4 @@ def main(dialogues: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
