@@ -10,7 +10,7 @@ from bots.platform import Platform
 from bots.service import serve
 from bots.settings import BotSettings
 from bots.web.settings import WebSettings
-from engine.backends.hardware import keep_numpy_to_one_thread
+from engine.backends.hardware import tune_for_talking
 from engine.lifecycle import race, stop_signal, together
 from engine.monitoring.monitor import Monitor
 from engine.queue.store import open_store
@@ -40,7 +40,7 @@ def run_process(
     With a `terminal_model`, the store is temporary, and starts with that and with `taught`.
     With `http`, it also serves the web page and the API, by those settings.
     """
-    keep_numpy_to_one_thread()
+    tune_for_talking()
     terminal = terminal_model is not None
 
     async def run_parts() -> None:

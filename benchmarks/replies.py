@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine.backends.hardware import keep_numpy_to_one_thread
+from engine.backends.hardware import tune_for_talking
 
-keep_numpy_to_one_thread()  # as `backchat run` does
+tune_for_talking()  # as `backchat run` does
 
 # ruff: noqa: E402
 from benchmarks.queue.rig import Rig, open_rig

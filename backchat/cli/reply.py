@@ -15,7 +15,7 @@ from backchat.cli.options import (
     start,
     taught_answers,
 )
-from engine.backends.hardware import keep_numpy_to_one_thread
+from engine.backends.hardware import tune_for_talking
 
 
 def reply(
@@ -29,7 +29,7 @@ def reply(
 ) -> None:
     """Answer one JSON list of turns a line, from standard input."""
     settings = start()
-    keep_numpy_to_one_thread()
+    tune_for_talking()
     from backchat.cli.reply_lines import ready_batches, reply_lines
     from engine.replies.responder import Answer, Request, Responder, bare_replies
     from engine.text.files import standard_input

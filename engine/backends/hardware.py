@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import platform
 import sys
 import warnings
 from functools import cache
@@ -14,6 +15,7 @@ Device = str
 """`cpu` or `cuda:N`."""
 CPU: Device = "cpu"
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_M_ARENA_MAX = -8
 log = logging.getLogger(__name__)
 
 
@@ -22,9 +24,15 @@ def avoid_triton() -> None:
     os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 
-def keep_numpy_to_one_thread() -> None:
-    """Call before importing numpy. Its idle threads would spin on the model's cores."""
+def tune_for_talking() -> None:
+    """Call before importing numpy or starting a thread.
+
+    numpy's idle threads would spin on the model's cores, and glibc would give each of our threads
+    a heap that keeps the memory of its largest batch.
+    """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _has_driver() -> bool:
