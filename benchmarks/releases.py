@@ -73,11 +73,12 @@ async def _memory(checkout: Path, dialogues: Path, bots: int, chats: int) -> str
                 await asyncio.wait_for(asyncio.gather(*(each.ready() for each in platforms)), 120)
                 people = itertools.product(platforms, range(2, 2 + chats))
                 await asyncio.gather(*itertools.starmap(talk, people))
+                await asyncio.sleep(1)  # the worker comes to rest
                 status = await asyncio.to_thread(Path(f"/proc/{process.pid}/status").read_text)
             finally:
                 process.kill()
     now, peak = (int(re.search(rf"{key}:\s*(\d+)", status)[1]) for key in ("VmRSS", "VmHWM"))
-    return f"{now * 1024 / 1e6:.0f} MB, at most {peak * 1024 / 1e6:.0f}"
+    return f"{now * 1024 / 1e6:.0f} MB at rest, at most {peak * 1024 / 1e6:.0f}"
 
 
 def memory(checkouts: list[Path], options: argparse.Namespace) -> None:

@@ -72,7 +72,7 @@ class Backend(ABC):
     def _threads(self) -> tuple[ThreadPoolExecutor, int]:
         """The pool that works on the parts of a batch, and its size."""
 
-    _tokens_a_pass = 256  # a processor's logits should fit its cache
+    _tokens_a_pass = 160  # a processor's logits should fit its cache
     _sources_a_pass = _MOST_ITEMS
 
     def in_parts(
@@ -96,9 +96,8 @@ class Backend(ABC):
         (pool, threads), rows = self._threads(), len(items) * rows_each
         threads = 1 if is_on_pool() else threads
         rounds = math.ceil(max(rows / _MOST_ROWS, len(items) / most_items) / threads)
-        parts = min(
-            len(items), rounds * threads, max(1, rows // _FEWEST_ROWS, len(items) // most_items)
-        )
+        worthwhile = max(rows // _FEWEST_ROWS, math.ceil(len(items) / most_items))
+        parts = min(len(items), rounds * threads, worthwhile)
         if parts == 1:
             return work(items)
         shares = [items[first::parts] for first in range(parts)]

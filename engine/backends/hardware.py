@@ -1,4 +1,4 @@
-"""Chooses the device. torch is imported only where it may find a GPU."""
+"""Chooses the device, and tunes the process. torch is imported only where it may find a GPU."""
 
 import ctypes
 import logging
@@ -33,6 +33,12 @@ def tune_for_talking() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def return_freed_memory() -> None:
+    """Loading and large batches free much, and glibc would keep it for later."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _has_driver() -> bool:

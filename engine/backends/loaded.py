@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from engine.backends.base import Backend
-from engine.backends.hardware import CPU, Device
+from engine.backends.hardware import CPU, Device, return_freed_memory
 from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import Checkpoint, load
 from engine.checkpoints.graph_file import graphs_for
@@ -32,7 +32,6 @@ def _on_gpu(checkpoint: Checkpoint, exact: bool) -> Backend:
 
 def _on_cpu(checkpoint: Checkpoint, exact: bool) -> Backend:
     from engine.backends.onnx.backend import OnnxBackend
-    from engine.backends.onnx.sessions import return_freed_memory
 
     weights = checkpoint.read_weights()
     backend = OnnxBackend(graphs_for(checkpoint, weights), weights, int8=not exact)

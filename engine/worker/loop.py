@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
+from engine.backends.hardware import return_freed_memory
 from engine.backends.loaded import LoadedModel
 from engine.errors import BackchatError, CheckpointError
 from engine.lifecycle import BROKEN, PartState, race
@@ -27,6 +28,7 @@ from engine.worker.requests import commit_for, request_for
 _IDLE_SECONDS = 0.5  # how soon an overdue ticket, or one from another process, is noticed
 DRAIN_SECONDS = 10.0
 _FAILING_CHATS = 3  # one person can send a bad message again and again
+_MANY_JOBS = 4  # fewer free too little memory to be worth returning
 log = logging.getLogger(__name__)
 
 
@@ -98,14 +100,19 @@ class Worker:
             await self._presence.leave()
 
     async def _work(self, stop: asyncio.Event) -> None:
+        since_rest = 0
         while not stop.is_set():
             if self._failing:
                 await race(self._await_recovery(), stop.wait())
             elif not (claimed := await self._claim()):
+                if since_rest >= _MANY_JOBS:
+                    return_freed_memory()
+                since_rest = 0
                 pauses = (due - time.time() for due, _ in self._deferred)
                 await race(self._store.wait(WORK, min([_IDLE_SECONDS, *pauses])), stop.wait())
             else:
                 await self._process(claimed, self._settings.burst_seconds)
+                since_rest += len(claimed)
         await self._reissue_deferred(math.inf)
         await self._process(await self._claim(), burst_seconds=0)
 

@@ -30,7 +30,7 @@ from engine.text.tokenizer import BOS, EOS, NO_CONTEXT, PAD
 from engine.text.turns import Turn
 
 _MOST_THREADS = 8
-_PASS_TOKENS, _PASS_PADDING = 256, 16  # of a sentence encoder
+_PASS_TOKENS, _PASS_PADDING = 192, 16  # of a sentence encoder
 _RECURRENT_TOKENS, _RECURRENT_PADDING = 1024, 64
 _TURNS_AT_ONCE = 256  # bounds memory
 State = list[NDArray[Any]]

@@ -1,7 +1,5 @@
 """Opens a model's graphs, each when it is first run, and gives them their weights."""
 
-import ctypes
-import platform
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +9,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from engine.backends.hardware import return_freed_memory
 from engine.checkpoints.graph_file import Graphs
 from engine.checkpoints.weights import SCALE, STEPS, Weights, in_float32, quantize, round_rows
 from engine.model.stored import Form, parse_initializer
@@ -33,12 +32,6 @@ def _open(graph: bytes, initializers: Mapping[str, NDArray[Any]]) -> Any:
         "session.model_external_initializers_file_folder_path", str(Path(__file__).parent)
     )
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-
-
-def return_freed_memory() -> None:
-    """Loading frees several copies of the weights, and glibc would keep them for later."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Sessions:
