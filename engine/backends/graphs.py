@@ -162,6 +162,7 @@ def _graphed(sentence_encoder: Layer, device: torch.device) -> Layer:
 
 class GraphBackend(TorchBackend):
     _tokens_a_pass = 16_384
+    _cached_tokens = 60_000  # a whole batch's turns, or each step of a reply would encode them anew
 
     def __init__(self, model: Seq2Seq, dtype: torch.dtype = torch.float32) -> None:
         model = model.rebuilt().to(dtype)

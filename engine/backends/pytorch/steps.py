@@ -19,13 +19,14 @@ Args = TypeVarTuple("Args")
 class Steps:
     fixed_shapes = False
     """Whether callers of `run` should round their shapes up to a few sizes."""
+    _cached_tokens = CACHED_TOKENS
 
     def __init__(self, model: Seq2Seq, sentence_encoder: Layer | None = None) -> None:
         """`sentence_encoder` takes ids on the host, and may be called from several threads."""
         self.model, self.device, self._turn_states = model, model.device, None
         if encoder := model.sentence_encoder:
             encode = sentence_encoder or (lambda ids: encoder(ids.to(model.device)))
-            self._turn_states = TurnStates(encode, CACHED_TOKENS, CACHED_SECONDS)
+            self._turn_states = TurnStates(encode, self._cached_tokens, CACHED_SECONDS)
 
     def run(self, function: Callable[[*Args], T], *args: *Args) -> T:
         """Calls a function that follows the rules of `Graphs`, perhaps by replaying it."""

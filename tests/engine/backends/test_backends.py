@@ -16,6 +16,7 @@ from engine.backends.pytorch.backend import TorchBackend
 from engine.backends.pytorch.sampling import sample
 from engine.model.layers import pad
 from engine.replies.decoding.decoder import propose
+from engine.settings import Settings
 from engine.text.tokenizer import BOS, EOS
 from tests.support.architectures import (
     EVERY_CONFIG,
@@ -148,3 +149,12 @@ def test_float32_can_be_asked_for(starter):
     for found, wanted in zip(propose(plain, "rank", [(source, draw)])[0], expected, strict=True):
         assert found.tokens == wanted.tokens
         assert found[1:] == pytest.approx(wanted[1:], abs=1e-3)
+
+
+def test_a_gpus_whole_batch_is_encoded_only_once(monkeypatch):
+    backend = GraphBackend(untrained(SENTENCES))
+    count = 3 * Settings().batch_size_on("cuda")
+    turns = [(BOS, *(4 + int(bit) for bit in f"{n:030b}"), EOS) for n in range(count)]
+    backend.turn_means(turns)
+    monkeypatch.setattr(backend._turn_states, "_encode", lambda _: pytest.fail("encoded again"))
+    backend.turn_means(turns)
