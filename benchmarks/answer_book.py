@@ -99,7 +99,7 @@ def matching(meanings: Meanings, corpora: Path, split: str, show: bool) -> None:
         for row, turns, due in rows:
             outcome, text = bot.outcome(turns, due)
             counts[row][outcome] += 1
-            if show and outcome in ("wrong", "small talk" if "chat" not in row else ""):
+            if show and outcome in ("wrong", "other suggestion" if "chat" in row else "small talk"):
                 print(f"{row}: {' >> '.join(turns)} => {text[:50] or outcome}")
     print(f"| | Messages | {' | '.join(OUTCOMES)} |")
     for row, found in sorted(counts.items()):

@@ -59,6 +59,10 @@ class Backend(ABC):
         """Applies the sentence encoder's module of that name, which ends in `_head`."""
 
     @abstractmethod
+    def turn_states(self, turns: Sequence[Turn]) -> list[Floats]:
+        """The sentence encoder's state at each token of each turn, [S, H]."""
+
+    @abstractmethod
     def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]: ...
 
     @abstractmethod

@@ -147,3 +147,30 @@ async def test_a_persons_words_from_before_a_silence_still_reach_the_responder(
         await app.ask(2, "I'm Tom", GROUP)
         await app.ask(1, "Who am I?", GROUP)
     assert (seen[-1].turns, seen[-1].said_before) == (["Who am I?"], ["I'm Priya"])
+
+
+async def test_it_matches_by_meaning_and_lists_what_it_lacks(app, start_with_model):
+    refund = "How do I get a refund?"
+    async with start_with_model(name="Mocha", unsure="Ask Anna.", trigger="questions"):
+        await app.say(1, refund, group=GROUP)
+        for text in ("Hello all! can i bring my dog?", "Mocha, 可以帶狗嗎？"):
+            assert (await app.answer_to(GROUP, app.say(1, text, group=GROUP))).text == TERRACE
+        assert len(app.sent[GROUP]) == 2
+        assert await app.ask(2, refund) == "Ask Anna."
+        assert refund in await app.run(ADMIN, "missed")
+        await app.run(2, "forget")
+        assert refund not in await app.run(ADMIN, "missed")
+
+
+async def test_it_knows_each_persons_name_while_history_does(app, start_with_model):
+    def ask(person, text):
+        return app.answer_to(GROUP, app.say(person, text, group=GROUP, mention=True))
+
+    async with start_with_model():
+        await ask(1, "I'm Priya")
+        await ask(2, "我叫小林")
+        await ask(1, "I'm tired")
+        assert "Priya" in (await ask(1, "what's my name?")).text
+        await app.run(1, "forget")
+        assert "don't know" in (await ask(1, "what's my name?")).text
+        assert "小林" in (await ask(2, "我叫什么名字？")).text

@@ -7,13 +7,14 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import torch
 import typer
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from engine.backends.base import Floats
 from engine.backends.loaded import LoadedModel
@@ -21,20 +22,21 @@ from engine.checkpoints.catalog import STARTER, Catalog
 from engine.checkpoints.checkpoint import load
 from engine.replies.book.entry import Entry
 from engine.replies.book.index import Index, letters
-from engine.replies.book.matching import described, match_logits
-from engine.replies.book.meaning import ASKS, HEAD, TERM_SLOTS, Meanings, term_slot
+from engine.replies.book.matching import Candidate, candidates, described, match_logits
+from engine.replies.book.meaning import ASKS, HEAD, Meaning, Meanings, unit
 from engine.replies.book.names import name_logits, name_probe
 from engine.replies.book.wording import sentences
 from engine.replies.heads import save_head
 from engine.text.files import read_text
 from engine.text.language import Language, language_of, words
+from engine.text.turns import TurnTokenizer
 from training.starter.books import Book, Trial, read_books
 from training.starter.talk import Talk, read_talk
 
 _SAMPLE = 7000  # of the questions, and of each of two kinds of chat
 _LISTED_WEIGHT = 10.0  # of a line of `asks/`, which was written to be a hard case
 _COMMON_WORDS, _SMALL_TALK_ENTRIES = 1200, 25
-_HIDDEN, _CHAT_A_BOOK, _FEW_ENTRIES, _MISSING_SHARE = 8, 300, 3, 0.3
+_HIDDEN, _CHAT_A_BOOK, _VARIED_SHARE, _WORDING_DIRECTIONS = 8, 250, 0.25, 64
 Head = dict[str, Floats]
 
 
@@ -67,10 +69,24 @@ def _vectors(meanings: Meanings, texts: Sequence[str]) -> Tensor:
     return torch.from_numpy(meanings.centred(meanings.means(texts)))
 
 
-def _rarity(meanings: Meanings, questions: Sequence[str]) -> Floats:
-    slots = [slot for text in questions for slot in set(map(term_slot, meanings.terms(text)))]
-    counts = np.bincount(slots, minlength=TERM_SLOTS)
-    return np.log(len(questions) / (counts + 3)).astype(np.float32)
+def _rarity(tokenizer: TurnTokenizer, texts: Sequence[str]) -> Floats:
+    pieces = [piece for text in texts for piece in set(tokenizer.encode_turn(text)[1:-1])]
+    counts = np.bincount(pieces, minlength=len(tokenizer.reading))
+    return np.log(len(texts) / (counts + 3)).astype(np.float32)
+
+
+def _fit_space(meanings: Meanings, groups: Sequence[Sequence[str]]) -> Head:
+    """The centre of all questions, and the directions in which one's wordings differ most.
+
+    Those are scaled down towards the rest: within-class covariance normalisation, of low rank.
+    """
+    means = meanings.means(list(chain(*groups)))
+    centre, ends = means.mean(0), np.cumsum([len(group) for group in groups[:-1]])
+    within = np.concatenate([each - each.mean(0) for each in np.split(unit(means - centre), ends)])
+    variances, directions = np.linalg.eigh(within.T @ within)
+    variances = (variances + variances.mean())[-_WORDING_DIRECTIONS:]
+    removed = 1 - np.sqrt(variances[0] / variances)
+    return {"centre": centre, "wording": directions[:, -_WORDING_DIRECTIONS:] * np.sqrt(removed)}
 
 
 def _small_talk(talk: Talk) -> list[str]:
@@ -127,26 +143,37 @@ def _fit_names(meanings: Meanings, talk: Talk) -> Head:
     return _fitted({"name": torch.zeros(vectors.shape[1]), "name_bias": torch.zeros(1)}, loss, 1e-5)
 
 
-def _match_rows(meanings: Meanings, book: Book, asker: Book, chat: list[str]) -> Iterator[Any]:
-    """Features, and whether the entry was right: in the whole book, a gap in it, and a tiny one."""
-    rng, places = random.Random(book.trade + asker.language), range(len(book.entries))
-    questions = [entry.question for entry in chain(*book.entries)]
-    vectors = dict(zip(questions, _vectors(meanings, questions).numpy(), strict=True))
+class Case(NamedTuple):
+    """A text, and the entries of one book that are nearest to it."""
+
+    text: str
+    meaning: Meaning
+    found: list[Candidate]
+    right: Sequence[Entry]
+
+
+def _cases(meanings: Meanings, book: Book, asker: Book, chat: list[str]) -> Iterator[Case]:
+    index, rng = Index(list(chain(*book.entries))), random.Random(book.trade + asker.language)
+    questions = [entry.question for entry in index.entries]
+    index.set_vectors(dict(zip(questions, _vectors(meanings, questions).numpy(), strict=True)))
     chat = [text for text in chat if language_of(text) == asker.language]
     trials = [(t.turns[0], t.place) for t in asker.trials if t.kind != "follow-up"]
     for text in rng.sample(chat, min(_CHAT_A_BOOK, len(chat))):
         trials += [(part, None) for part in dict.fromkeys([text, *sentences(text)])]
     for (text, place), meaning in zip(trials, meanings.read([t for t, _ in trials]), strict=True):
-        chosen = [list(places)]
-        if rng.random() < _MISSING_SHARE:
-            chosen.append([other for other in places if other != place])
-        if rng.random() < _MISSING_SHARE:
-            few = rng.sample(places, rng.randint(1, _FEW_ENTRIES))
-            chosen.append(few if place is None else sorted({place, *few[1:]}))
-        for kept in chosen:
-            (index := Index([e for n in kept for e in book.entries[n]])).set_vectors(vectors)
-            if found := described(meanings, [index], text, meaning):
-                yield found[1], place is not None and found[0] in book.entries[place]
+        found = candidates(meanings, [index], text, meaning.vector)
+        yield Case(text, meaning, found, () if place is None else book.entries[place])
+
+
+def _varied(case: Case, rng: random.Random) -> Iterator[list[Candidate]]:
+    """Its candidates; and at times as they would be in a book that lacks it, or in a tiny one."""
+    yield case.found
+    right = [each for each in case.found if each.entry in case.right]
+    wrong = [each for each in case.found if each.entry not in case.right]
+    if right and wrong and rng.random() < _VARIED_SHARE:
+        yield wrong
+    if rng.random() < _VARIED_SHARE:
+        yield right or [rng.choice(wrong)]
 
 
 def small_talk_books(talk: Talk) -> Iterator[Book]:
@@ -162,14 +189,37 @@ def small_talk_books(talk: Talk) -> Iterator[Book]:
         )
 
 
-def match_data(meanings: Meanings, books: Sequence[Book], chat: list[str]) -> tuple[Tensor, Tensor]:
+def match_cases(meanings: Meanings, books: Sequence[Book], chat: list[str]) -> list[Case]:
     pairs = [(book, asker) for book, asker in product(books, books) if book.trade == asker.trade]
-    rows = [row for book, asker in pairs for row in _match_rows(meanings, book, asker, chat)]
-    features, right = (torch.tensor(part, dtype=torch.float32) for part in zip(*rows, strict=True))
-    return features, right
+    return [case for book, asker in pairs for case in _cases(meanings, book, asker, chat)]
 
 
-def fit_matches(features: Tensor, right: Tensor) -> Head:
+def _fit_closeness(cases: Sequence[Case]) -> Head:
+    """Weighs the features of likeness so that the right entry comes first."""
+    cases = [case for case in cases if any(each.entry in case.right for each in case.found)]
+    rows = [torch.from_numpy(np.array([each.likeness for each in c.found])) for c in cases]
+    marks = [torch.tensor([each.entry in c.right for each in c.found]) for c in cases]
+    features, right = pad_sequence(rows, True), pad_sequence(marks, True)
+
+    def scores(head: Any) -> Tensor:
+        closeness = features @ torch.as_tensor(head["closeness"])
+        return closeness.masked_fill(~features.any(2), -1e4)
+
+    start = {"closeness": torch.zeros(features.shape[2])}
+    head = _fitted(start, lambda head: -scores(head).log_softmax(1)[right].mean(), 2e-4)
+    nearest_wrong = scores(head).masked_fill(right, -1e4).amax(1)
+    return head | {"no_rival": nearest_wrong.quantile(0.2)[None].numpy()}
+
+
+def _fit_chances(meanings: Meanings, cases: Sequence[Case]) -> Head:
+    rng = random.Random(0)
+    rows = [
+        (*described(meanings, found, case.text, case.meaning), case.right)
+        for case in cases
+        for found in _varied(case, rng)
+    ]
+    features = torch.tensor([row for _, row, _ in rows])
+    right = torch.tensor([float(entry in entries) for entry, _, entries in rows])
     size, seeded = features.shape[1], torch.Generator().manual_seed(0)
     fixed = {"match_mean": features.mean(0), "match_deviation": features.std(0).clamp(min=0.01)}
     start = {
@@ -190,15 +240,17 @@ def fit_matches(features: Tensor, right: Tensor) -> Head:
 def fit_book_head(model: LoadedModel, talk: Talk) -> Head:
     head: Head = {}
     meanings, chat = Meanings(model, head), _small_talk(talk)
-    questions = [text for group in talk.groups if not group.replies for text in group.messages]
-    head["rarity"] = _rarity(meanings, questions + chat)
-    questions = _sample(iter(questions), _SAMPLE)
-    head["centre"] = meanings.means(questions[:1000]).mean(0)
+    groups = [group.messages for group in talk.groups if not group.replies]
+    head["rarity"] = _rarity(model.checkpoint.turn_tokenizer, [*chain(*groups), *chat])
+    head |= _fit_space(meanings, groups)
+    questions = _sample(chain(*groups), _SAMPLE)
     head |= _fit_asks(meanings, talk, chat, questions)
     head |= _fit_names(meanings, talk)
     # The encoder was not tuned on these books, so their scores are like those of an operator's.
     books = [*read_books(talk.folder / "books"), *small_talk_books(talk)]
-    head |= fit_matches(*match_data(meanings, books, chat))
+    cases = match_cases(meanings, books, chat)
+    head |= _fit_closeness(cases)
+    head |= _fit_chances(meanings, cases)
     return head
 
 

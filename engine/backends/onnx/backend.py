@@ -191,13 +191,16 @@ class OnnxBackend(Backend):
     def _means_of_distinct(self, turns: Sequence[Turn]) -> list[Floats]:
         return self._turn_means(turns)  # which shares out only those that are new
 
-    def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]:
+    def turn_states(self, turns: Sequence[Turn]) -> list[Floats]:
         if self._turn_states is None:
             raise ValueError("This model has no sentence encoder")
+        return self._turn_states.of(turns)
+
+    def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]:
         parts = (
             turns[first : first + _TURNS_AT_ONCE] for first in range(0, len(turns), _TURNS_AT_ONCE)
         )
-        found = chain.from_iterable(map(self._turn_states.of, parts))
+        found = chain.from_iterable(map(self.turn_states, parts))
         return [states.sum(0) / np.float32(len(states)) for states in found]
 
     def _scorer(self, sources: Rows) -> Callable[[NDArray[np.intp], Rows], Floats]:

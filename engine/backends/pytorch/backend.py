@@ -51,10 +51,16 @@ class TorchBackend(Steps, Backend):
         head = self.model.get_submodule(f"sentence_encoder.{name}")
         return _on_host(head(torch.tensor(means).to(self.model.output_bias)))
 
-    def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]:
+    def _states(self, turns: Sequence[Turn]) -> list[torch.Tensor]:
         if self._turn_states is None:
             raise ValueError("This model has no sentence encoder")
-        return list(_on_host(torch.stack([s.float().mean(0) for s in self._turn_states.of(turns)])))
+        return self._turn_states.of(turns)
+
+    def turn_states(self, turns: Sequence[Turn]) -> list[Floats]:
+        return self.in_parts(lambda part: list(map(_on_host, self._states(part))), turns, 1)
+
+    def _turn_means(self, turns: Sequence[Turn]) -> list[Floats]:
+        return list(_on_host(torch.stack([s.float().mean(0) for s in self._states(turns)])))
 
     @torch.inference_mode()
     def _scorer(self, sources: Rows) -> Callable[[NDArray[np.intp], Rows], Floats]:

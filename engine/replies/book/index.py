@@ -42,8 +42,8 @@ class Index:
         known = [entry for entry in self.entries if entry.question in vectors]
         self._encoded = known, np.array([vectors[entry.question] for entry in known], np.float32)
 
-    def nearest(self, vector: Floats) -> list[list[tuple[Entry, Floats]]]:
-        """For each of the nearest answers, its nearest phrasings and their vectors, best first."""
+    def nearest(self, vector: Floats) -> list[list[Entry]]:
+        """For each of the nearest answers, its nearest phrasings, best first."""
         entries, vectors = self._encoded
         if not entries:
             return []
@@ -51,5 +51,5 @@ class Index:
         places = distances.argpartition(min(_PHRASINGS, len(entries)) - 1)[:_PHRASINGS]
         by_answer = defaultdict(list)
         for place in places[distances[places].argsort()]:
-            by_answer[entries[place].answer].append((entries[place], vectors[place]))
+            by_answer[entries[place].answer].append(entries[place])
         return list(by_answer.values())[:_ANSWERS]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,34 +10,23 @@ import numpy as np
 from engine.backends.base import Floats
 from engine.replies.book.entry import Entry
 from engine.replies.book.index import Index
-from engine.replies.book.meaning import Meaning, Meanings, unit
+from engine.replies.book.likeness import likeness
+from engine.replies.book.meaning import Meaning, Meanings
 from engine.replies.book.wording import is_asking
 from engine.text.language import language_of, words
 
-Terms = Mapping[str, float]
 _POOLED = 3  # phrasings; not all, since unrelated questions may share an answer such as "Yes."
 _ANSWER_START = 160  # characters, which say what an answer is about
-_TIE = 0.06  # so near, the asker's language wins, and then what was taught from the chat
+_TIE = 0.7  # in logits; so near, the asker's language wins, and then what was taught from the chat
 _BARE_WORDS = 3  # so short an answer may be that of unrelated questions
-_LEAST_WEIGHT = 50.0  # of about one rare term, so that sharing only "yes" counts for little
-_NO_RIVAL = 0.45  # a book of few entries is scored as if it had one more, this close
 
 
 class Candidate(NamedTuple):
     entry: Entry
-    layer: int
     vector: Floats
-    cosine: float
-    answer_cosine: float
-    overlap: float
-    explained: float
-    """How much of the text's wording is in the entry, with its answer."""
-    covered: float
-    """How much of the question's wording is in the text."""
-
-    @property
-    def closeness(self) -> float:
-        return self.cosine + 0.4 * self.answer_cosine + 0.2 * self.overlap + 0.3 * self.explained
+    likeness: Floats
+    is_foreign: bool
+    layer: int
 
 
 class Match(NamedTuple):
@@ -45,71 +34,47 @@ class Match(NamedTuple):
     chance: float
 
 
-def _share(terms: Terms, others: Terms, least: float = _LEAST_WEIGHT) -> float:
-    return sum(w for term, w in terms.items() if term in others) / (sum(terms.values()) + least)
-
-
-def _candidates(
+def candidates(
     meanings: Meanings, layers: Sequence[Index], text: str, vector: Floats
 ) -> list[Candidate]:
+    """The few answers of each layer whose questions are nearest as wholes."""
     near = [(n, of[:_POOLED]) for n, index in enumerate(layers) for of in index.nearest(vector)]
-    answers = [phrasings[0][0].answer[:_ANSWER_START] for _, phrasings in near]
-    said, found = meanings.weighed_terms(text), []
-    for (layer, phrasings), answer, read in zip(near, answers, meanings.read(answers), strict=True):
-        entries, vectors = zip(*phrasings, strict=True)
-        asked = [meanings.weighed_terms(entry.question) for entry in entries]
-        known = {
-            t: w for terms in (*asked, meanings.weighed_terms(answer)) for t, w in terms.items()
-        }
-        found.append(
-            Candidate(
-                entries[0],
-                layer,
-                vectors[0],
-                cosine=float(max(vectors[0] @ vector, unit(np.sum(vectors, 0)) @ vector)),
-                answer_cosine=float(read.vector @ vector),
-                overlap=max(math.sqrt(_share(said, q) * _share(q, said)) for q in asked),
-                explained=_share(said, known),
-                covered=max(_share(q, said) for q in asked),
-            )
-        )
+    texts = [[of[0].answer[:_ANSWER_START], *(entry.question for entry in of)] for _, of in near]
+    said, *others = meanings.tokens([text, *chain(*texts)])
+    read, language, found = iter(others), language_of(text), []
+    for layer, phrasings in near:
+        answer, *questions = islice(read, 1 + len(phrasings))
+        is_foreign = all(language_of(entry.question) != language for entry in phrasings)
+        alike = likeness(vector, said, questions, answer)
+        found.append(Candidate(phrasings[0], questions[0].whole, alike, is_foreign, layer))
     return found
 
 
 def described(
-    meanings: Meanings, layers: Sequence[Index], text: str, meaning: Meaning
-) -> tuple[Entry, list[float]] | None:
+    meanings: Meanings, found: Sequence[Candidate], text: str, meaning: Meaning
+) -> tuple[Entry, list[float]]:
     """The nearest entry, and the features that its chance is worked out from."""
-    if not (found := _candidates(meanings, layers, text, meaning.vector)):
-        return None
-    language = language_of(text)
-
-    def shelf(candidate: Candidate) -> tuple[bool, int]:
-        return language_of(candidate.entry.question) != language, candidate.layer
-
-    best = max(found, key=lambda c: c.closeness - _TIE * (3 * shelf(c)[0] + c.layer))
+    head = meanings.head
+    closeness = np.array([each.likeness for each in found]) @ head["closeness"]
+    shelves = np.array([3 * each.is_foreign + each.layer for each in found])
+    place = int(np.argmax(closeness - _TIE * shelves))
     # The same question in another language or layer is no reason for doubt.
-    rivals = [c.closeness for c in found if c is not best and shelf(c) == shelf(best)]
-    margin = best.closeness - max([_NO_RIVAL, *rivals])
-    (asked,), foreign = meanings.of(best.vector[None]), shelf(best)[0]
-    said, question = (dict.fromkeys(meanings.terms(t), 1.0) for t in (text, best.entry.question))
+    rivals = closeness[(shelves == shelves[place]) & (np.arange(len(found)) != place)]
+    # A book of few entries is scored as if it had one more.
+    margin = float(closeness[place] - np.logaddexp.reduce([*head["no_rival"], *rivals]))
+    best = found[place]
+    (asked,) = meanings.of(best.vector[None])
     return best.entry, [
-        best.cosine,
-        best.answer_cosine,
-        best.overlap,
-        best.explained,
-        best.covered,
-        min(margin, 0.5),
-        min(margin, 0.12),
-        # Many words in common, but not the telling ones, is the mark of a near miss.
-        math.sqrt(_share(said, question, 1) * _share(question, said, 1)),
+        *best.likeness.tolist(),
+        min(margin, 8),
+        min(margin, 2),
         float(np.abs(meaning.chances - asked.chances).sum() / 2),
-        math.log(1 + len(said)),
+        math.log(1 + len(words(text))),
         asked.fact,
         is_asking(text),
         is_asking(best.entry.question),
-        foreign,
-        language == "zh",
+        best.is_foreign,
+        language_of(text) == "zh",
     ]
 
 
@@ -143,7 +108,8 @@ def best_match(
     """`layers` start with the one that overrides the others."""
     if entry := exact_match(layers, text):
         return Match(entry, 1)
-    if not (found := described(meanings, layers, text, meaning)):
+    if not (found := candidates(meanings, layers, text, meaning.vector)):
         return None
-    (logit,) = match_logits(meanings.head, np.array(found[1:], np.float32))
-    return Match(_in_force(layers, found[0]), 0.5 + 0.5 * math.tanh(logit / 2))
+    nearest, features = described(meanings, found, text, meaning)
+    (logit,) = match_logits(meanings.head, np.array(features, np.float32))
+    return Match(_in_force(layers, nearest), 0.5 + 0.5 * math.tanh(logit / 2))
