@@ -1,6 +1,6 @@
 """Measures the answer book on small books, on ordinary chat, and on a book of 20,000 questions.
 
-python -m benchmarks.answer_book matching CORPORA [--split tune|test] [--show]
+python -m benchmarks.answer_book matching CORPORA [--split tune|test] [--show] [--model FOLDER]
 python -m benchmarks.answer_book large
 """
 
@@ -16,11 +16,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from engine.backends.loaded import LoadedModel, loaded_starter
+from engine.checkpoints.catalog import STARTER, Catalog
+from engine.checkpoints.checkpoint import load
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.book.entry import MOST_QUESTIONS
 from engine.replies.book.lookup import Lookup
-from engine.replies.book.meaning import Meanings, starter_meanings
+from engine.replies.book.meaning import HEAD, Meanings
 from engine.replies.book.replier import Asked, BookReply, Manner, Replier
+from engine.replies.heads import read_head
 from engine.replies.responder import Request, Responder
 from engine.text.blocklist import Blocklist
 from engine.text.files import read_text
@@ -29,7 +32,7 @@ from training.starter.talk import DATA, read_talk
 
 BOOKS = {"tune": DATA / "books", "test": Path(__file__).with_name("books")}
 CHAT = {"en": "dailydialog", "zh": "lccc"}
-CHAT_A_BOOK = 500
+CHAT_TURNS = 500
 OUTCOMES = (
     "right",
     "right after a yes",
@@ -89,18 +92,26 @@ def trials(book: Book, asker: Book) -> Iterator[tuple[str, Sequence[str], set[st
 
 def matching(meanings: Meanings, corpora: Path, split: str, show: bool) -> None:
     books, counts = read_books(BOOKS[split]), defaultdict[str, Counter[str]](Counter)
-    chat = {language: chat_turns(corpora, language, split) for language in CHAT}
-    for book in books:
-        bot, language = Bot(meanings, book), book.language
+    bots = [(book, Bot(meanings, book)) for book in books]
+
+    def count(bot: Bot, row: str, turns: Sequence[str], due: set[str]) -> None:
+        outcome, text = bot.outcome(turns, due)
+        counts[row][outcome] += 1
+        if show and outcome in ("wrong", "other suggestion" if "chat" in row else "small talk"):
+            print(f"{row}: {' >> '.join(turns)} => {text[:50] or outcome}")
+
+    for book, bot in bots:
         rows = [row for asker in books if asker.trade == book.trade for row in trials(book, asker)]
-        sample = random.Random(book.trade).sample(chat[language], CHAT_A_BOOK)
-        rows += [(f"ordinary chat, {language}", [text], set()) for text in sample]
         meanings.read([turns[-1] for _, turns, _ in rows])
-        for row, turns, due in rows:
-            outcome, text = bot.outcome(turns, due)
-            counts[row][outcome] += 1
-            if show and outcome in ("wrong", "other suggestion" if "chat" in row else "small talk"):
-                print(f"{row}: {' >> '.join(turns)} => {text[:50] or outcome}")
+        for row in rows:
+            count(bot, *row)
+    for language in CHAT:
+        sample = random.Random(0).sample(chat_turns(corpora, language, split), CHAT_TURNS)
+        openers = read_text(corpora / "benchmarks" / "openers" / f"{language}.txt").splitlines()
+        for name, texts in (("ordinary chat", sample), ("chat with bots", openers)):
+            for text, (book, bot) in itertools.product(texts, bots):
+                if book.language == language:
+                    count(bot, f"{name}, {language}", [text], set())
     print(f"| | Messages | {' | '.join(OUTCOMES)} |")
     for row, found in sorted(counts.items()):
         shares = " | ".join(f"{found[outcome] / found.total():.1%}" for outcome in OUTCOMES)
@@ -134,12 +145,15 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, nargs="?", help="the folder that holds benchmarks/")
     parser.add_argument("--split", choices=list(BOOKS), default="tune")
     parser.add_argument("--show", action="store_true", help="list what went wrong")
-    args, model = parser.parse_args(), loaded_starter()
+    starter = Catalog(Path()).folder(STARTER)
+    parser.add_argument("--model", type=Path, default=starter, help="a rebuilt starter's folder")
+    args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     if args.what == "large":
-        large(model)
+        large(loaded_starter())
     elif args.corpora:
-        matching(starter_meanings(model.device, "auto"), args.corpora, args.split, args.show)
+        model = LoadedModel.of(load(Catalog(args.model.parent), args.model.name))
+        matching(Meanings(model, read_head(args.model, HEAD)), args.corpora, args.split, args.show)
     else:
         parser.error("matching needs CORPORA")
 

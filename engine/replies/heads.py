@@ -16,7 +16,11 @@ def save_head(folder: Path, name: str, arrays: Mapping[str, Floats]) -> None:
     (folder / f"{name}.safetensors").write_bytes(safetensors.numpy.save(halved))
 
 
+def read_head(folder: Path, name: str) -> dict[str, Floats]:
+    stored = Catalog(folder.parent).read(folder.name, f"{name}.safetensors", 2**22)
+    return {key: array.astype(np.float32) for key, array in safetensors.numpy.load(stored).items()}
+
+
 @cache
 def starter_head(name: str) -> dict[str, Floats]:
-    stored = Catalog(Path()).read(STARTER, f"{name}.safetensors", 2**22)
-    return {key: array.astype(np.float32) for key, array in safetensors.numpy.load(stored).items()}
+    return read_head(Catalog(Path()).folder(STARTER), name)

@@ -158,6 +158,8 @@ def _cases(meanings: Meanings, book: Book, asker: Book, chat: list[str]) -> Iter
     index.set_vectors(dict(zip(questions, _vectors(meanings, questions).numpy(), strict=True)))
     chat = [text for text in chat if language_of(text) == asker.language]
     trials = [(t.turns[0], t.place) for t in asker.trials if t.kind != "follow-up"]
+    # Near misses count twice, since an answer to one is a false fact.
+    trials += [(t.turns[0], None) for t in asker.trials if t.kind == "near"]
     for text in rng.sample(chat, min(_CHAT_A_BOOK, len(chat))):
         trials += [(part, None) for part in dict.fromkeys([text, *sentences(text)])]
     for (text, place), meaning in zip(trials, meanings.read([t for t, _ in trials]), strict=True):
@@ -234,7 +236,7 @@ def _fit_chances(meanings: Meanings, cases: Sequence[Case]) -> Head:
         logits: Any = match_logits(fixed | head, features)  # type: ignore[arg-type]
         return functional.binary_cross_entropy_with_logits(logits, right)
 
-    return {name: x.numpy() for name, x in fixed.items()} | _fitted(start, loss, 1e-3)
+    return {name: x.numpy() for name, x in fixed.items()} | _fitted(start, loss, 1.3e-3)
 
 
 def fit_book_head(model: LoadedModel, talk: Talk) -> Head:

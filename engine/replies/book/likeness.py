@@ -3,7 +3,8 @@
 Each piece is paired with its nearest in the other text, as in BERTScore (Zhang et al. 2020).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -13,39 +14,45 @@ from engine.replies.book.meaning import Tokens, unit
 _RARE = 8.0  # about the rarity of a piece that no message holds
 
 
-def _pairs(said: Tokens, other: Tokens) -> Floats:
-    """[2, said's pieces, the other's]: how near each two are, and whether they are the same."""
-    return np.array([said.vectors @ other.vectors.T, said.ids[:, None] == other.ids], np.float32)
+def _starts(groups: Iterable[Sized]) -> list[int]:
+    return [0, *accumulate(map(len, groups))][:-1]
 
 
-def _found(best: Floats, tokens: Tokens) -> Floats:
-    """How much of a text has a counterpart. Rare pieces count for more."""
-    weights = tokens.rarity**2
-    found: Floats = best @ weights / weights.sum()
-    return found
+def _scores(best: Floats, rarity: Floats, starts: Sequence[int]) -> tuple[Floats, Floats]:
+    """For each text, how much of it has a counterpart, and how much its worst piece lacks one.
+
+    One telling word with none, such as "wine" for "food", marks a near miss.
+    """
+    weights = rarity**2
+    found = np.add.reduceat(best * weights, starts, -1) / np.add.reduceat(weights, starts)
+    return found, np.maximum.reduceat((1 - best) * rarity, starts, -1) / _RARE
 
 
-def _lacking(best: Floats, tokens: Tokens) -> Floats:
-    """One telling word with no counterpart, such as "wine" for "food", marks a near miss."""
-    lacking: Floats = ((1 - best) * tokens.rarity).max(1) / _RARE
-    return lacking
+def likeness(
+    vector: Floats, said: Tokens, questions: Sequence[Sequence[Tokens]], answers: Sequence[Tokens]
+) -> Floats:
+    """[entries, features]. `vector` is the text's, and each entry has one or more questions."""
+    others, entries = [*chain(*questions), *answers], _starts(questions)
+    ids, vectors, rarity = map(np.concatenate, list(zip(*others, strict=True))[:3])
+    starts, asked = _starts(other.ids for other in others), slice(-len(answers))
+    # How near each two pieces are, and whether they are the same: [2, the others', the text's].
+    pairs = np.array([vectors @ said.vectors.T, ids[:, None] == said.ids], np.float32)
 
+    in_each = np.maximum.reduceat(pairs, starts, 1)
+    in_questions = np.maximum.reduceat(in_each[:, asked], entries, 1)
+    in_answer = in_each[:, -len(answers) :]
+    best = np.array([in_questions, in_answer, np.maximum(in_questions, in_answer)])
+    found, lacking = (each[..., 0] for each in _scores(best, said.rarity, [0]))
+    covered, left_out = (each[:, asked] for each in _scores(pairs.max(2), rarity, starts))
 
-def likeness(vector: Floats, said: Tokens, questions: Sequence[Tokens], answer: Tokens) -> Floats:
-    """`vector` is the text's. The features start with the cosine to the questions."""
-    wholes = [question.whole for question in questions]
-    cosine = max(whole @ vector for whole in (*wholes, unit(np.sum(wholes, 0))))
-    pairs = [_pairs(said, question) for question in questions]
-    in_questions, in_answer = np.concatenate(pairs, 2).max(2), _pairs(said, answer).max(2)
-    in_entry = np.maximum(in_questions, in_answer)
-    in_text = [(each.max(1), question) for each, question in zip(pairs, questions, strict=True)]
-    return np.concatenate(
-        [
-            [cosine, answer.whole @ vector],
-            *(_found(best, said) for best in (in_questions, in_answer, in_entry)),
-            _lacking(in_entry, said),
-            np.max([_found(*each) for each in in_text], 0),
-            np.min([_lacking(*each) for each in in_text], 0),
-        ],
-        dtype=np.float32,
-    )
+    wholes = np.array([other.whole for other in others])
+    pooled, cosines = unit(np.add.reduceat(wholes[asked], entries)), wholes @ vector
+    features = [
+        np.maximum(np.maximum.reduceat(cosines[asked], entries), pooled @ vector),
+        cosines[-len(answers) :],
+        *found,
+        lacking[-1],
+        np.maximum.reduceat(covered, entries, 1),
+        np.minimum.reduceat(left_out, entries, 1),
+    ]
+    return np.vstack(features).T

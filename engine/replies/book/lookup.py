@@ -13,7 +13,7 @@ from engine.text.language import words
 # Chances, chosen on the books of training/starter/data/books.
 SURE, NEAR = 0.55, 0.17
 _SURE_OF_A_PIECE, _NEAR_BESIDE = 0.75, 0.3
-_FACT_ASKED, _FACT_STATED, _FACT_BESIDE = 0.3, 0.8, 0.9
+_FACT_ASKED, _FACT_STATED, _FACT_BESIDE = 0.25, 0.8, 0.9
 _WHOLE_QUESTION_WORDS = 4
 ABOUT_US: tuple[Ask, ...] = ("identity", "bot_name", "own_name")
 
@@ -92,7 +92,7 @@ class Lookup:
         """With no entries, only a question can matter, and encoding the rest would slow replies."""
         return texts if self._layers else list(filter(is_asking, texts))
 
-    def _part(self, text: str, meaning: Meaning | None = None) -> Part:
+    def _part(self, text: str, meaning: Meaning | None = None, earlier: str = "") -> Part:
         meaning = meaning or self.meanings[text]
         needed = _FACT_ASKED if is_asking(text) else _FACT_STATED
         ask: Ask = "fact" if meaning.fact >= needed else "chat"
@@ -101,7 +101,7 @@ class Lookup:
         if len(text) > LONGEST_QUESTION or not self._layers:
             entry = self.exact(text)
             return Part(text, ask, entry, float(bool(entry)))
-        if not (match := best_match(self.meanings, self._layers, text, meaning)):
+        if not (match := best_match(self.meanings, self._layers, text, meaning, earlier)):
             return Part(text, ask)
         if ask in ABOUT_US and match.chance < 1:
             # The operator's own answer to such a question replaces ours, and no other may.
@@ -150,9 +150,9 @@ class Lookup:
         """Read with the question before it, but with more weight on what is new."""
         if alone.ask in ABOUT_US:
             return alone
-        before = (sentences(earlier) or [earlier])[-1][-LONGEST_QUESTION // 2 :]
-        text = f"{before.rstrip('?？.。! ')} {subject}"
+        before = (sentences(earlier) or [earlier])[-1][-LONGEST_QUESTION // 2 :].rstrip("?？.。! ")
+        text = f"{before} {subject}"
         joined, new = self.meanings.read([text, subject])
         (meaning,) = self.meanings.of(unit(joined.vector + 0.5 * new.vector)[None])
-        read = self._part(text, meaning)
+        read = self._part(text, meaning, before)
         return max(read, alone, key=lambda part: (part.chance, part.ask == "fact"))

@@ -18,6 +18,7 @@ from engine.text.language import language_of, words
 _POOLED = 3  # phrasings; not all, since unrelated questions may share an answer such as "Yes."
 _ANSWER_START = 160  # characters, which say what an answer is about
 _TIE = 0.7  # in logits; so near, the asker's language wins, and then what was taught from the chat
+_EARLIER = 0.3  # how much a word of the question before a follow-up counts
 _BARE_WORDS = 3  # so short an answer may be that of unrelated questions
 
 
@@ -35,19 +36,26 @@ class Match(NamedTuple):
 
 
 def candidates(
-    meanings: Meanings, layers: Sequence[Index], text: str, vector: Floats
+    meanings: Meanings, layers: Sequence[Index], text: str, vector: Floats, earlier: str = ""
 ) -> list[Candidate]:
     """The few answers of each layer whose questions are nearest as wholes."""
     near = [(n, of[:_POOLED]) for n, index in enumerate(layers) for of in index.nearest(vector)]
+    if not near:
+        return []
     texts = [[of[0].answer[:_ANSWER_START], *(entry.question for entry in of)] for _, of in near]
     said, *others = meanings.tokens([text, *chain(*texts)])
-    read, language, found = iter(others), language_of(text), []
-    for layer, phrasings in near:
-        answer, *questions = islice(read, 1 + len(phrasings))
-        is_foreign = all(language_of(entry.question) != language for entry in phrasings)
-        alike = likeness(vector, said, questions, answer)
-        found.append(Candidate(phrasings[0], questions[0].whole, alike, is_foreign, layer))
-    return found
+    if earlier:
+        is_earlier = np.arange(len(said.ids)) < len(meanings.tokens([earlier])[0].ids)
+        said = said._replace(rarity=np.where(is_earlier, _EARLIER * said.rarity, said.rarity))
+    unread, language = iter(others), language_of(text)
+    read = [list(islice(unread, len(each))) for each in texts]
+    rows = likeness(vector, said, [each[1:] for each in read], [each[0] for each in read])
+    return [
+        Candidate(
+            of[0], tokens[1].whole, row, all(language_of(e.question) != language for e in of), layer
+        )
+        for (layer, of), tokens, row in zip(near, read, rows, strict=True)
+    ]
 
 
 def described(
@@ -70,6 +78,7 @@ def described(
         min(margin, 2),
         float(np.abs(meaning.chances - asked.chances).sum() / 2),
         math.log(1 + len(words(text))),
+        meaning.fact,
         asked.fact,
         is_asking(text),
         is_asking(best.entry.question),
@@ -103,12 +112,12 @@ def exact_match(layers: Sequence[Index], text: str) -> Entry | None:
 
 
 def best_match(
-    meanings: Meanings, layers: Sequence[Index], text: str, meaning: Meaning
+    meanings: Meanings, layers: Sequence[Index], text: str, meaning: Meaning, earlier: str = ""
 ) -> Match | None:
-    """`layers` start with the one that overrides the others."""
+    """`layers` start with the one that overrides the rest. A follow-up starts with `earlier`."""
     if entry := exact_match(layers, text):
         return Match(entry, 1)
-    if not (found := candidates(meanings, layers, text, meaning.vector)):
+    if not (found := candidates(meanings, layers, text, meaning.vector, earlier)):
         return None
     nearest, features = described(meanings, found, text, meaning)
     (logit,) = match_logits(meanings.head, np.array(features, np.float32))
