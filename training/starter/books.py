@@ -9,7 +9,7 @@ from engine.text.files import read_text
 
 class Trial(NamedTuple):
     kind: str
-    """`close`, `loose` or `follow-up`; or, with no entry, `near` or `other`."""
+    """`close`, `loose` or `follow-up`; or, with no entry, `near`, `other` or `remark`."""
     turns: tuple[str, ...]
     """The person's."""
     place: int | None

@@ -7,11 +7,11 @@ from engine.replies.book.entry import LONGEST_QUESTION, Entry
 from engine.replies.book.index import Index
 from engine.replies.book.matching import best_match, exact_match
 from engine.replies.book.meaning import Ask, Meaning, Meanings, unit
-from engine.replies.book.wording import clauses, follow_up, is_asking, sentences
+from engine.replies.book.wording import clauses, follow_up, is_asking, narrows, sentences
 from engine.text.language import words
 
 # Chances, chosen on the books of training/starter/data/books.
-SURE, NEAR = 0.55, 0.17
+SURE, NEAR = 0.55, 0.18
 _SURE_OF_A_PIECE, _NEAR_BESIDE = 0.75, 0.3
 _FACT_ASKED, _FACT_STATED, _FACT_BESIDE = 0.25, 0.8, 0.9
 _WHOLE_QUESTION_WORDS = 4
@@ -155,4 +155,7 @@ class Lookup:
         joined, new = self.meanings.read([text, subject])
         (meaning,) = self.meanings.of(unit(joined.vector + 0.5 * new.vector)[None])
         read = self._part(text, meaning, before)
+        repeats = read.is_sure and read.subject == self._part(before).subject
+        if repeats and not (narrows(subject) or _is_near(self._part(subject), read.subject)):
+            read = read._replace(chance=2 * NEAR)  # only the question before may have matched
         return max(read, alone, key=lambda part: (part.chance, part.ask == "fact"))

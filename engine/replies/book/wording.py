@@ -30,6 +30,11 @@ _FOLLOW_UP = re.compile(
     r"|\W*(?:那[么麼]?|还有|還有)?(?P<zh>.+)呢\W*|\W*那[么麼]?(?P<then>.+)",
     re.IGNORECASE | re.DOTALL,
 )
+_NARROWS = re.compile(
+    r"^(?:on|at|in|during|after|before)\b|\b(?:\w*days?|weekends?|tomorrow|tonight|christmas)\b"
+    r"|[周週]|星期|[礼禮]拜|[今明后後]天|早上|晚上|[节節假]日|平[时時]",
+    re.IGNORECASE,
+)
 _NO_SUBJECT = set(words("you u yourself yours then so that what 你您然后"))
 _YES = (
     r"y(?:es+|eah?|ep|up|a|eh)?|sure|ok(?:ay)?|correct|exactly|right|indeed|i did|i do|uh.?huh"
@@ -73,6 +78,11 @@ def follow_up(text: str) -> str | None:
     subject = found[found.lastgroup or 0].strip()
     said = words(subject)
     return subject if len(said) <= _FOLLOW_UP_WORDS and set(said) - _NO_SUBJECT else None
+
+
+def narrows(subject: str) -> bool:
+    """Whether a follow-up asks the same of a time or place, and not about another thing."""
+    return bool(_NARROWS.search(subject))
 
 
 def after_yes(text: str) -> str | None:

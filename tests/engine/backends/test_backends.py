@@ -98,6 +98,8 @@ def test_turn_means_and_decoding_share_one_pass_over_each_turn(monkeypatch, dtyp
         torch.tensor(backend.turn_means(turns)), expected, atol=error, rtol=0
     )
     monkeypatch.setattr(backend._turn_states, "_encode", pytest.fail)
+    means = torch.stack([torch.tensor(states).mean(0) for states in backend.turn_states(turns)])
+    torch.testing.assert_close(means, expected, atol=error, rtol=0)
     backend.sample([turns[0] + turns[1]], [Draw()], 3)
     backend.token_log_p([turns[1]], [[(5, EOS)]])
 

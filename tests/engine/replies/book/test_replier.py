@@ -52,6 +52,7 @@ def doubtful(monkeypatch):
 @pytest.mark.parametrize(
     ("text", "answer"),
     [
+        ("when do u open", HOURS),
         ("could my dog come with me?", DOGS),
         ("is it ok to bring our own food", FOOD),
         ("is it ok to bring our own wine", WINE),
@@ -78,6 +79,17 @@ def test_a_follow_up_is_read_with_the_turn_before(chat):
     assert chat("When do you open?", "and on Sundays?").text == SUNDAY
     assert chat("Can I bring my own food?", "what about wine?").text == WINE
     assert chat("When do you open?", "and you?").source != "book"
+
+
+def test_a_follow_up_gets_the_same_answer_only_if_it_asks_the_same(chat):
+    book = {"When do you open?": HOURS, "Can I bring my own food?": FOOD}
+    assert chat("When do you open?", "and on Sundays?", book=book).text == HOURS
+    assert chat("Can I bring my own food?", "what about wine?", book=book).source == "unsure"
+
+
+@pytest.mark.parametrize("text", ["my dog is so fluffy", "the wine was lovely", "我停好车了"])
+def test_a_remark_about_an_entrys_subject_is_not_answered(chat, text):
+    assert chat(text, overheard=True).text == ""
 
 
 @pytest.mark.parametrize(("text", "yes"), [("are dogs allowed", "Yes please"), ("能带狗吗", "对")])
