@@ -127,6 +127,7 @@ def _fit_names(meanings: Meanings, talk: Talk) -> Head:
         _listed(talk.folder / "names", "names", None),
         _listed(talk.folder / "names", "others"),
     )
+    weights = [3.0] * len(names) + [6.0] * len(others)  # above those of the words that follow
     replies = [reply for group in talk.groups for reply in group.replies]
     english = (word for reply in replies if language_of(reply) == "en" for word in words(reply))
     chinese = (reply[: 2 + len(reply) % 2] for reply in replies if language_of(reply) == "zh")
@@ -135,10 +136,11 @@ def _fit_names(meanings: Meanings, talk: Talk) -> Head:
         others += _sample((w for w in found if w.isalpha() and w not in listed), _COMMON_WORDS)
     vectors = _vectors(meanings, list(map(name_probe, names + others)))
     labels = (torch.arange(len(vectors)) < len(names)).float()
+    weighted = torch.tensor(weights + [1.0] * (len(vectors) - len(weights)))
 
     def loss(head: Any) -> Tensor:
         logits: Any = name_logits(head, vectors)  # type: ignore[arg-type]
-        return functional.binary_cross_entropy_with_logits(logits, labels, 1 + 2 * labels)
+        return functional.binary_cross_entropy_with_logits(logits, labels, weighted)
 
     return _fitted({"name": torch.zeros(vectors.shape[1]), "name_bias": torch.zeros(1)}, loss, 1e-5)
 
