@@ -18,14 +18,15 @@ def _starts(groups: Iterable[Sized]) -> list[int]:
     return [0, *accumulate(map(len, groups))][:-1]
 
 
-def _scores(best: Floats, rarity: Floats, starts: Sequence[int]) -> tuple[Floats, Floats]:
+def _scores(best: Floats, rarity: Floats, starts: Sequence[int]) -> Floats:
     """For each text, how much of it has a counterpart, and how much its worst piece lacks one.
 
     One telling word with none, such as "wine" for "food", marks a near miss.
     """
     weights = rarity**2
     found = np.add.reduceat(best * weights, starts, -1) / np.add.reduceat(weights, starts)
-    return found, np.maximum.reduceat((1 - best) * rarity, starts, -1) / _RARE
+    lacking = np.maximum.reduceat((1 - best) * rarity, starts, -1) / _RARE
+    return np.array([found, lacking], np.float32)
 
 
 def likeness(
@@ -42,8 +43,8 @@ def likeness(
     in_questions = np.maximum.reduceat(in_each[:, asked], entries, 1)
     in_answer = in_each[:, -len(answers) :]
     best = np.array([in_questions, in_answer, np.maximum(in_questions, in_answer)])
-    found, lacking = (each[..., 0] for each in _scores(best, said.rarity, [0]))
-    covered, left_out = (each[:, asked] for each in _scores(pairs.max(2), rarity, starts))
+    found, lacking = _scores(best, said.rarity, [0])[..., 0]
+    covered, left_out = _scores(pairs.max(2), rarity, starts)[..., asked]
 
     wholes = np.array([other.whole for other in others])
     pooled, cosines = unit(np.add.reduceat(wholes[asked], entries)), wholes @ vector
