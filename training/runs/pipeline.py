@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from engine.backends.device import is_out_of_memory
+from engine.backends.device import is_out_of_memory, with_halving
 from engine.backends.draws import Draw
 from engine.backends.pytorch.backend import TorchBackend
 from engine.checkpoints.catalog import Catalog
@@ -173,8 +173,14 @@ def _has_collapsed(model: Seq2Seq, tokenizer: Tokenizer, recipe: Recipe, *splits
                 for row in part.tensors(np.arange(len(part)))[0].tolist()
             ]
             human += [tokenizer.decode(reply.tolist()) for reply in part.replies()]
-    found = TorchBackend(model).sample(sources, [Draw()] * len(sources), recipe.text.reply_tokens)
-    replies = [tokenizer.decode(reply.tokens) for (reply,) in found]
+    backend, length = TorchBackend(model), recipe.text.reply_tokens
+
+    def greedy(rows: int) -> list[str]:
+        parts = [sources[first : first + rows] for first in range(0, len(sources), rows)]
+        found = (backend.sample(part, [Draw()] * len(part), length) for part in parts)
+        return [tokenizer.decode(reply.tokens) for part in found for (reply,) in part]
+
+    replies, _ = with_halving(greedy, _COLLAPSE_PROMPTS)
     as_served = recipe.publish.decode in ("greedy", "beam")
     return mostly_one(replies) or (as_served and far_narrower(replies, human))
 
