@@ -33,6 +33,11 @@ def everything(corpus):
         ["验证码发我", "三八四九二零"],
         ["寄到文三路138号3栋502"],
         ["11010519491231002X"],
+        ["netflix is purplemonkey now"],
+        ["We're at 17 Marlowe, second bell"],
+        ["left 12 right 30 left 7"],
+        ["12345678a"],
+        ["阳光新城B区6幢"],
     ],
 )
 def test_only_the_turns_of_a_secret_go(secret):
@@ -50,6 +55,9 @@ def test_only_the_turns_of_a_secret_go(secret):
         "I was born in 1987, and it cost $2499",
         "See you at 10:30 on 2024-03-01",
         "My code won't compile",
+        "The wifi is disappointing",
+        "Thanks, 12 January.",
+        "学校有3栋食堂",
         "我们坐2号线，花了3500块 2333",
     ],
 )
