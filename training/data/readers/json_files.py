@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from training.data.dialogues import Dialogue, dialogue_from, parse_json
@@ -22,6 +22,7 @@ _TURN_LISTS = (
 _TEXTS = ("content", "value", "text", "utterance", "parts")
 _SPEAKERS = ("role", "from", "speaker", "name")
 
+_FIRST_ROWS = 3
 _LABELS = {"categories", "tags"}
 _START = re.compile(r'\s*(?:\[\s*[\[{"]|\{\s*")')
 _WHOLE_ROW = re.compile(r"(?:\[\s*[\[{\"]|\{).*[\]}]")
@@ -115,13 +116,29 @@ def _message_columns(row: object) -> message_rows.Columns | None:
     return columns if is_flat and not isinstance(_first(row, _TURN_LISTS), list) else None
 
 
+def _is_dialogue(value: object) -> bool:
+    try:
+        _dialogue(value)
+    except ValueError:
+        return False
+    return True
+
+
+def _holds_dialogue(line: str) -> bool:
+    try:
+        return _is_dialogue(parse_json(line))
+    except ValueError:
+        return False
+
+
 def read_rows(source: Source, rows: Iterable[tuple[str, object]]) -> Iterator[Item]:
     """From places and values, each of which is a dialogue, or else each a message."""
     rest = iter(rows)
-    if (first := next(rest, None)) is None:
-        return
-    if not (isinstance(keys := first[1], dict) and (columns := _message_columns(keys))):
-        for place, row in chain([first], rest):
+    first = list(islice(rest, _FIRST_ROWS))
+    # The very first may be broken, or a heading.
+    keys = next((row for _, row in first if _message_columns(row) or _is_dialogue(row)), None)
+    if not (isinstance(keys, dict) and (columns := _message_columns(keys))):
+        for place, row in chain(first, rest):
             yield row if isinstance(row, BrokenRow) else _item(source, place, row)
         return
 
@@ -131,15 +148,7 @@ def read_rows(source: Source, rows: Iterable[tuple[str, object]]) -> Iterator[It
             return BrokenRow(source.file.name, place, "it is not a message with a text")
         return ["" if row.get(key) is None else str(row[key]) for key in keys]
 
-    yield from message_rows.read((cells(*row) for row in chain([first], rest)), columns)
-
-
-def _is_dialogue(line: str) -> bool:
-    try:
-        _dialogue(parse_json(line))
-    except ValueError:
-        return False
-    return True
+    yield from message_rows.read((cells(*row) for row in chain(first, rest)), columns)
 
 
 def recognises_lines(source: Source) -> bool:
@@ -148,7 +157,7 @@ def recognises_lines(source: Source) -> bool:
     named = source.suffix in (".jsonl", ".ndjson")
     if not lines or lines[0] in ("[", "{") or source.suffix in (".csv", ".tsv"):
         return False
-    if len(lines) == 1 and _START.match(lines[0]) and not _is_dialogue(lines[0]):
+    if len(lines) == 1 and _START.match(lines[0]) and not _holds_dialogue(lines[0]):
         return named and not lines[0].startswith(("[[", "[{"))
     return named or mostly([bool(_WHOLE_ROW.fullmatch(line)) for line in lines])
 

@@ -1,6 +1,7 @@
 """What chat programs write into an export that nobody typed."""
 
 import re
+import unicodedata
 
 MEDIA, SERVICE = "media and deleted messages", "service lines"
 
@@ -87,7 +88,7 @@ _MEMBERS = re.compile(r" (?:left|was added|(?:added|removed) [^\sa-z].{0,100})\.
 
 def typed_text(author: str, text: str) -> tuple[str, str | None]:
     """What the person typed; or nothing, and what the message is."""
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip()).replace("\xa0", " ")
     if text.endswith(">"):
         text = _EDITED.sub("", text).strip()
     if _SERVICE.match(text, 0, 300) or (

@@ -177,9 +177,9 @@ def _verdict_column(layout: TableLayout, rows: list[tuple[int, list[str]]]) -> i
     """A `label` that is only ever true or false says whether the reply is a right one."""
     line, titles = layout.header or (0, [])
     for place, title in enumerate(titles):
-        found = {cells[place].lower() for number, cells in rows if number > line}
-        if title.lower() in VERDICTS and found & _GOOD and found <= _GOOD | _BAD:
-            return place
+        if title.lower() in VERDICTS:
+            found = {cells[place].lower() for number, cells in rows if number > line} - {""}
+            return place if found & _GOOD and found <= _GOOD | _BAD else None
     return None
 
 

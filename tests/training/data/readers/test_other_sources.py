@@ -310,3 +310,19 @@ def test_a_history_may_be_a_list_of_messages():
 def test_faces_and_dots_that_come_again_are_turns():
     said = ["Hi", "...", "Well?", "^_^", "What?", "...", "Say it", "^_^"]
     assert turns(*write({"x.txt": "\n".join(said)})) == [said]
+
+
+def test_a_broken_first_line_does_not_hide_a_table_of_messages():
+    dialogues, report = read(*write({"x.jsonl": "// exported\n" + dumps(*ROWS)}))
+    assert ([list(d.turns) for d in dialogues], report.broken_rows) == ([TEXTS], 1)
+
+
+def test_a_short_row_above_an_unknown_header_is_only_broken():
+    assert pairs(*write({"x.csv": "```\nMessage,Reply text\nRain?,No.\n```"})) == [("Rain?", "No.")]
+
+
+def test_a_notice_is_known_with_its_accents_apart():
+    chat = lines("1.3.24, 9:0{i} - {n}: {t}").replace(
+        "Barely.", "Diese Nachricht wurde gelo\u0308scht"
+    )
+    assert pairs(*write({"x.txt": chat})) == [tuple(TEXTS[2:])]
