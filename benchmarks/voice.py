@@ -1,7 +1,7 @@
 """Has voices judged blind: do they make sense, and can the speaker be told?
 
     backchat prepare cornell/ --speaker KIRK --out kirk        # and so on, for each speaker
-    python -m benchmarks.voice answer WORK now kirk alvy
+    python -m benchmarks.voice answer WORK now kirk alvy --no-care
     python -m benchmarks.voice answer WORK 0.2.0 kirk alvy --command "OLD/bin/backchat"
     python -m benchmarks.voice sheets WORK SHEETS kirk:alvy alvy:kirk
     python -m benchmarks.voice score WORK SHEETS
@@ -70,9 +70,27 @@ def _hold_out(folder, work):
     return messages[:MESSAGES]
 
 
+def _without_care(home, name, messages):
+    """This release's answers as `eval` gets them: the voice alone, with its guards."""
+    from engine.backends.loaded import LoadedModel
+    from engine.checkpoints.catalog import Catalog
+    from engine.checkpoints.checkpoint import load
+    from engine.replies.responder import Request, Responder
+    from engine.text.blocklist import Blocklist
+
+    model = LoadedModel.of(load(Catalog(home / "models"), name))
+    requests = [Request([message], seed=seed) for seed, message in enumerate(messages)]
+    answers = Responder(Blocklist.load(), cares=False).respond(model, requests)
+    return [{"reply": answer.text, "source": answer.source} for answer in answers]
+
+
 @app.command()
 def answer(
-    work: Path, system: str, speakers: list[Path], command: str = f"{sys.executable} -m backchat"
+    work: Path,
+    system: str,
+    speakers: list[Path],
+    command: str = f"{sys.executable} -m backchat",
+    care: bool = True,
 ):
     """Each of `speakers` is a prepared folder. `command` runs one release of backchat."""
     work.mkdir(parents=True, exist_ok=True)
@@ -94,9 +112,13 @@ def answer(
     for name in ["starter", *messages]:
         if name != "starter" and not (home / "models" / name).exists():
             print(backchat("train", str((work / f"{name}.jsonl").resolve()), "--name", name))
-        lines = "".join(json.dumps([message]) + "\n" for message in asked)
-        said = backchat("reply", "--model", name, "--seed", "0", stdin=lines).split("\n")[:-1]
-        replies[name] = dict(zip(asked, map(json.loads, said), strict=True))
+        if care:
+            lines = "".join(json.dumps([message]) + "\n" for message in asked)
+            output = backchat("reply", "--model", name, "--seed", "0", stdin=lines)
+            said = map(json.loads, output.split("\n")[:-1])
+        else:
+            said = _without_care(home, name, asked)
+        replies[name] = dict(zip(asked, said, strict=True))
     _write(work / f"{system}.answers.json", {"messages": messages, "replies": replies})
 
 

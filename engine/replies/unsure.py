@@ -50,7 +50,8 @@ def form_of(text: str) -> str:
     last = _SENTENCE_END.split(text[-200:].strip())[-1]
     last = last.rpartition("，")[2][-_LAST_CHARACTERS:] if language_of(last) == "zh" else last
     unmarked = not last.endswith(tuple(".!。！")) and _UNMARKED.search(last)
-    if last.endswith(tuple("!！。")) or not (unmarked or is_question(last)):
+    exclaims = last.endswith(tuple("!！。")) and not last.rstrip("!！").endswith(("?", "？"))
+    if exclaims or not (unmarked or is_question(last)):
         return "request" if _REQUEST.search(last) else "remark"
     return "open" if _OPEN.search(last) and not _YES_NO.search(last) else "yes_no"
 

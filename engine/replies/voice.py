@@ -26,13 +26,20 @@ _LOOKED_AT = 64  # for each sort, before the guards
 _CLOSE = 0.7  # from here on, two messages mean much the same
 _FEW_REPLIES = 50
 _BORROWED_WORDS = 2  # "ok" or "hi" is no change of language
-_OWN_WORTH, _TYPICAL_WORTH, _CLOSE_WORTH = 0.15, 0.25, 0.5  # where being sensible is worth 1
+_OWN_WORTH, _TYPICAL_WORTH, _CLOSE_WORTH = 0.2, 0.25, 0.5  # where being sensible is worth 1
 _VARIETY = 0.05
 _SOMEONE = frozenset("he she him her his he's she's they them their they' 他 她".split())
 _YES_OR_NO = re.compile(
     r"(yes|yeah?|yep|yup|no|nope|nah|sure|of course|not really)\b|[是对對没沒][的啊呀有]|不是|当然",
     re.IGNORECASE,
 )
+_SURPRISE = re.compile(
+    r"\b(really|rly|seriously|fr|indeed|kidding|is that (so|right))\b.{0,12}\?|\bwow\b"
+    r"|是[吗嘛]|真的|果[然真]|竟有|当真|奇了",
+    re.IGNORECASE,
+)
+_LISTENER = frozenset("you your you're you'll you've you'd u ur 你 您".split())
+_NEWS_WORDS = 4  # a shorter remark seldom tells any
 
 
 class Candidate(NamedTuple):
@@ -57,6 +64,8 @@ class VoiceSearch:
         """`vectors` is [2, D]: the whole context, and its last turn alone."""
         self._bank, self._form = bank, form_of(turns[-1])
         self._heard = frozenset().union(*map(terms, turns))
+        told = words(turns[-1])
+        self._is_news = len(told) >= _NEWS_WORDS and _LISTENER.isdisjoint(told)
         self._allowed = (bank.languages == language) | (bank.languages == "")
         self._fit, self._fit_alone = vectors @ bank.reply_vectors.T
         self._near, self._near_alone = (bank.context_vectors[:, n] @ vectors[n] for n in (0, 1))
@@ -87,6 +96,7 @@ class VoiceSearch:
             "answers_yes_no": answers and self._form == "yes_no",
             "answers_open": answers and self._form == "open",
             "answers_remark": answers and self._form == "remark",
+            "surprise_at_no_news": not self._is_news and bool(_SURPRISE.search(text)),
             "request": self._form == "request",
             "open": self._form == "open",
             "yes_no": self._form == "yes_no",

@@ -18,7 +18,7 @@ SMALL_CORPUS = 20_000
 """Pairs below which a model learns more by starting from the starter."""
 _LARGE_CORPUS = 400_000
 _CPU_PAIRS = 300_000  # what two cores get through in about half an hour
-_FEW_PAIRS, _FEWEST_STEPS = 1000, 200
+_FEW_PAIRS, _FEWEST_STEPS = 200, 200
 
 
 def _merge(*layers: Sections) -> Sections:

@@ -29,6 +29,7 @@ WEIGHTS: dict[str, float] = {
     "yes_no": 0.3,
     "relevance": 0.17,
     "first_relevance": 0.11,
+    "surprise_at_no_news": -1.5,  # set by hand: "Really?" is no answer to "You're late."
 }
 _SCALE, _RATE, _BATCH = 10.0, 2e-3, 256
 _STEPS, _CHECK_STEPS, _HELD_SHARE = 300, 10, 0.15

@@ -64,7 +64,7 @@ def test_a_reply_is_cut_only_between_sentences(reply, sentences):
     ("form", "messages"),
     [
         ("yes_no", ["Do you know what he wants?", "u coming", "你想吃什么吗", "I left. Okay?"]),
-        ("open", ["whats the time", "Fine. Where is it?", "你几点下班", "这是谁？"]),
+        ("open", ["whats the time", "Fine. Where is it?", "你几点下班", "这是谁？", "Who?!"]),
         ("request", ["Let's go.", "Jim, get down!", "you should rest", "快来", "你去吧"]),
         ("remark", ["What a day!", "Why? I was tired.", "don't know", "啥也没干", ""]),
     ],

@@ -57,6 +57,11 @@ def test_where_none_fits_it_says_a_whole_line_in_their_manner(pal):
     assert all(a.text.islower() and not a.text.endswith(".") for a in found if a.source != "bank")
 
 
+def test_it_shows_no_surprise_at_what_is_no_news(pal):
+    found = answers(pal, ["You are late.", "Sorry...", "I have missed you.", "No, sir."] * 3)
+    assert not [answer.text for answer in found if "really" in answer.text]
+
+
 def test_a_long_chat_gets_no_repeat_and_no_splice(pal):
     turns, responder = [], Responder(Blocklist.load(), cares=False)
     for n in range(20):
