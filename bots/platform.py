@@ -165,6 +165,9 @@ class Platform(ABC):
     async def send(self, reply: Reply, text: str, part: int) -> None:
         """Send one of `render`'s parts, or raise SendLater, SendElsewhere or Undeliverable."""
 
+    def take_over(self) -> None:  # noqa: B027
+        """Called with each new lease, before any send: another process may have sent meanwhile."""
+
     def mark(self, chat: ChatKey) -> int | None:
         """Where the chat's messages end now, if `has_arrived` can go by that."""
         return None

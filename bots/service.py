@@ -34,6 +34,7 @@ async def _drained(bot: Bot) -> None:
 
 async def _receive_and_send(bot: Bot, lease: Lease, stop: asyncio.Event) -> None:
     runner = CommandRunner(bot)
+    bot.platform.take_over()
 
     async def receive() -> None:
         if bot.platform.missing_permission_notice and await bot.needs_every_message():

@@ -163,8 +163,6 @@ class Telegram(Platform):
         return [event for u in updates if (event := translate(u, self._bot.bot, self.clock))]
 
     async def listen(self, receive: Receiver, suggest: Suggester) -> None:
-        self._receipts.start_anew()
-
         async def take(updates: Sequence[Update]) -> None:
             for update in updates:
                 if (message := update.message) and message.chat and message.date:
@@ -249,6 +247,9 @@ class Telegram(Platform):
             match await call_raw(self._bot, "sendMessage", message):
                 case {"message_id": int(number)}:
                     self._receipts.note(chat, number)
+
+    def take_over(self) -> None:
+        self._receipts.start_anew()
 
     def mark(self, chat: ChatKey) -> int | None:
         return self._receipts.latest(int(chat.chat))

@@ -93,7 +93,10 @@ class Gateway:
             self.refusals -= 1
             return web.Response(status=503)
         socket, session = web.WebSocketResponse(timeout=1), None
-        await socket.prepare(request)
+        try:
+            await socket.prepare(request)
+        except ConnectionError:  # the bot has gone already
+            return web.Response()
         self._sockets.add(socket)
         with suppress(ConnectionError):
             await socket.send_json({"op": HELLO, "d": {"heartbeat_interval": self.heartbeat_ms}})

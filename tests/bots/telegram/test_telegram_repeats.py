@@ -7,8 +7,10 @@ import pytest
 
 from bots import service
 from bots.outbound.delivery import Delivery
+from engine.queue.messages import ChatKey, Reply
+from engine.queue.store.base import ACCOUNTS, RECEIVERS
 from tests.standins.telegram import TelegramStandIn
-from tests.standins.telegram_objects import written
+from tests.standins.telegram_objects import BOT, written
 from tests.standins.telegram_server import DROP, HANG, LOST, SILENT, Refusal
 from tests.support.running import rows, until
 
@@ -112,6 +114,27 @@ async def test_an_earlier_processs_reply_is_not_taken_for_a_lost_one(app, start)
     app.server.fail("sendMessage", DROP)
     async with start():
         assert await app.texts(1, 2) == ["echo: one", "echo: two"]
+
+
+async def test_nor_is_the_reply_of_one_that_held_the_lease_in_between(app, start, store):
+    put, account = store.put, f"telegram:{BOT['id']}"
+
+    async def listen_only_after_the_send(table, *arguments):
+        if table == ACCOUNTS:
+            await store.post(Reply(chat=chat, id="1", author="", text="later", at=time.time()))
+            await until(lambda: len(app.server.calls["sendMessage"]) > 1)
+        await put(table, *arguments)
+
+    chat = ChatKey("telegram", str(BOT["id"]), "1")
+    async with start():
+        await app.ask(1, "zero")
+        await until(lambda: not rows(store, "SELECT 1 FROM outbox"))
+        await app._send_message({"chat_id": 1, "text": "in between"})
+        app.server.fail("sendMessage", DROP)
+        await put(RECEIVERS, account, "the other process")
+        store.put = listen_only_after_the_send
+        await app.say(2, "which shows that the lease was lost", group=GROUP, mention=True)
+        assert await app.texts(1, 3) == ["echo: zero", "in between", "later"]
 
 
 async def test_where_telegram_does_not_tell_the_send_is_repeated(app, start):
