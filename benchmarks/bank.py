@@ -7,7 +7,9 @@ import argparse
 import itertools
 import statistics
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ import numpy as np
 from engine.backends.loaded import loaded_starter
 from engine.checkpoints.bank import Bank, Kind, Section
 from engine.checkpoints.compact import Texts, Vectors
-from engine.replies.choosing import context_vectors
+from engine.replies.choosing import Chooser, context_vectors
 from engine.replies.responder import Request, Responder
 from engine.text.blocklist import Blocklist
 from training.data.dialogues import read_dialogues
@@ -61,6 +63,15 @@ def _found_share(index: Vectors, queries: np.ndarray) -> float:
     )
 
 
+def _median_ms(work: Callable[[list], object], items: Sequence[object]) -> float:
+    times = []
+    for item in items:
+        started = time.perf_counter()
+        work([item])
+        times.append(1000 * (time.perf_counter() - started))
+    return statistics.median(times)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dialogues", type=Path)
@@ -69,19 +80,20 @@ def main() -> None:
     starter, responder = loaded_starter(), Responder(Blocklist.load())
     dialogues, own = read_dialogues(options.dialogues), starter.checkpoint.bank
     queries = context_vectors(starter, [each.turns[:1] for each in dialogues[:50]])[:, 0]
-    contexts = [each.turns[: 1 + 2 * (n % 2)] for n, each in enumerate(dialogues[:200])]
+    contexts = [each.turns[: 1 + 2 * (n % 2)] for n, each in enumerate(dialogues[:60])]
     for section in own.sections["en"], grown(own.sections["en"], options.replies):
-        bank, times = Bank({"en": section}, own.ranker), []
+        bank = Bank({"en": section}, own.ranker)
         model = replace(starter, checkpoint=replace(starter.checkpoint, bank=bank))
         responder.respond(model, [Request(turns) for turns in contexts])  # encodes each turn
-        for seed, turns in enumerate(contexts):
-            started = time.perf_counter()
-            responder.respond(model, [Request(turns, seed=seed)])
-            times.append(1000 * (time.perf_counter() - started))
+        search = _median_ms(Chooser(model, bank).search, contexts)
+        reply = _median_ms(
+            partial(responder.respond, model), [Request(c, seed=0) for c in contexts]
+        )
         vectors, texts = (section.context_vectors, section.reply_vectors), section.replies.joined
         held = sum(v.packed.nbytes for v in vectors) + len(texts) + len(section.messages.joined)
         print(
-            f"{len(section.replies):,} replies: {statistics.median(times):.1f} ms after encoding; "
+            f"{len(section.replies):,} replies: "
+            f"once encoded, a search takes {search:.1f} ms and a reply {reply:.1f} ms; "
             f"{held / 1e6:.0f} MB of vectors and texts; "
             f"{_found_share(section.context_index, queries):.1%} of the {_NEAREST} nearest found"
         )
