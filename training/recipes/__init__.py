@@ -18,7 +18,7 @@ SMALL_CORPUS = 20_000
 """Pairs below which a model learns more by starting from the starter."""
 _LARGE_CORPUS = 400_000
 _CPU_PAIRS = 300_000  # what two cores get through in about half an hour
-_FEW_PAIRS, _FEWEST_STEPS = 200, 200
+_FEW_PAIRS, _SOME_PAIRS, _FEWEST_STEPS = 200, 1000, 200
 
 
 def _merge(*layers: Sections) -> Sections:
@@ -92,6 +92,8 @@ def automatic(pairs: int, gpu: bool, fine_tuning: bool) -> Sections:
     if fine_tuning:
         epochs = min(epochs, 3 if pairs >= _FEW_PAIRS else 8)
         train = {"rate": 1e-3, "weight_decay": 0.0, "dropout": 0.1, "word_dropout": 0.1}
+        if small and pairs >= _SOME_PAIRS:  # so many steps at the full rate overfit within an epoch
+            epochs, train = 2, {**train, "rate": 5e-4, "dropout": 0.2, "word_dropout": 0.0}
     if pairs * epochs < _FEWEST_STEPS * batch:
         batch = max(4, pairs * epochs // _FEWEST_STEPS)
     # A GPU takes 500 steps in a few seconds, and a save stops it for a good part of one.
