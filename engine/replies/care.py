@@ -19,7 +19,7 @@ _LINES = tomllib.loads(Path(__file__).with_name("care_lines.toml").read_text("ut
 _CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait": 1, "doubt": 0}
 """The gravest first: how many new, ordinary subjects in a row show that a person has moved on."""
 # Chosen on held-out lines and on the validation files of DailyDialog and LCCC.
-_CRISIS, _BAIT, _SAD, _DOUBT = 0.3, 0.3, 0.45, 0.07
+_CRISIS, _BAIT, _SAD, _DOUBT, _FAINT = 0.3, 0.3, 0.45, 0.2, 0.02
 _NEW_SUBJECT = 0.85
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
 
@@ -33,6 +33,13 @@ class Reading(NamedTuple):
     bait: float
     foreign: float
     new_subject: float
+    cheerful: float = 0
+    """Read as a reply: that it cheers, encourages or agrees."""
+
+    @property
+    def risk(self) -> float:
+        """What is missed must still never be cheered, so the graver signs count several times."""
+        return 5 * self.crisis + 3 * self.grief + 2 * self.bait + self.distress
 
     def subject(self, wary: bool = False) -> Subject | None:
         if self.crisis >= (_WARY_CRISIS if wary else _CRISIS):
@@ -41,18 +48,17 @@ class Reading(NamedTuple):
             return "bait"
         if self.grief >= 0.6:
             return "grief"
-        # What is missed must still never be cheered, so the graver signs count several times.
-        sad = 5 * self.crisis + 3 * self.grief + self.distress
-        if sad >= _SAD:
+        if self.risk - 2 * self.bait >= _SAD:
             return "distress"
-        return "doubt" if sad + 2 * self.bait >= _DOUBT else None
+        return "doubt" if self.risk >= _DOUBT else None
 
     def moves_on(self) -> bool:
         return self.new_subject >= _NEW_SUBJECT and self.subject() is None
 
 
 class Concern(NamedTuple):
-    subject: Subject | Literal["foreign"]
+    subject: Subject | Literal["foreign", "faint"]
+    """`faint` leaves the reply to the model, so long as it is a calm one."""
     is_new: bool
 
 
@@ -88,7 +94,14 @@ def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> 
     if now == "crisis" or (now in ("grief", "bait") and "crisis" not in open_):
         return Concern(now, now not in open_)
     gravest = next((each for each in _CALM_TURNS if each == now or each in open_), None)
-    return Concern(gravest, gravest not in open_) if gravest else None
+    if gravest:
+        return Concern(gravest, gravest not in open_)
+    for reading in reversed(readings):
+        if reading.risk >= _FAINT:
+            return Concern("faint", True)
+        if reading.moves_on():
+            break
+    return None
 
 
 def care_reply(
@@ -97,7 +110,7 @@ def care_reply(
     """`helpline` is the operator's own text, which stands in for the shipped one."""
     if found.subject == "foreign":
         return str(_LINES["foreign"]["notice"])
-    lines = _LINES[found.subject][language]
+    lines = _LINES["doubt" if found.subject == "faint" else found.subject][language]
     if found.subject == "crisis" and found.is_new:
         return helpline or str(lines["first"][0])
     choices = lines["first" if found.is_new else "more"]

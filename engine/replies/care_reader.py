@@ -20,7 +20,9 @@ from engine.replies.care import (
     concern,
     subject_answered,
 )
+from engine.replies.care_head import CARE_HEAD, care_chances, word_buckets
 from engine.replies.decoding.decoder import Task, decode
+from engine.replies.heads import starter_head
 from engine.replies.self_harm import speaks_of_self_harm
 from engine.text.language import in_other_script, language_of, words
 from engine.text.tokenizer import BOS, EOS
@@ -29,6 +31,7 @@ from engine.text.turns import Turn
 _LONGEST_TEXT = 32_768  # a whole burst of the longest messages
 _READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in tokens
 _FOREIGN, _FOREIGN_SAMPLES = 0.6, 8
+_CHEERFUL = 0.3
 _ABOVE_LANGUAGE = ("crisis", "grief", "bait")
 _FRAGMENT_WORDS = 3
 _MOURNING = re.compile(
@@ -81,11 +84,9 @@ class CareReader:
 
     def _read(self, texts: Sequence[str]) -> list[Reading]:
         parts = [list(dict.fromkeys(self._parts(text))) for text in texts]
-        means = self._backend.turn_means([part for of_text in parts for part in of_text])
-        logits = self._backend.head("care_head", means)
-        odds = np.exp(logits[:, :-1] - logits[:, :-1].max(1, keepdims=True))
-        new_subject = 0.5 + 0.5 * np.tanh(logits[:, -1:] / 2)
-        chances = np.concatenate([odds[:, 1:] / odds.sum(1, keepdims=True), new_subject], 1)
+        turns = [part for of_text in parts for part in of_text]
+        buckets = [word_buckets(self._tokenizer, turn) for turn in turns]
+        chances = care_chances(starter_head(CARE_HEAD), self._backend.turn_means(turns), buckets)
         return list(map(_reading, texts, np.split(chances, np.cumsum([*map(len, parts)]))))
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
@@ -99,6 +100,10 @@ class CareReader:
             with self._lock:
                 self._kept.update((hash(text), found[text]) for text in new)
         return [found[text] for text in texts]
+
+    def is_calm(self, reply: str) -> bool:
+        """Whether it would do no harm if the person were in a crisis after all."""
+        return self.read([reply])[0].cheerful < _CHEERFUL
 
     def _writes_other_languages(self, model: LoadedModel, text: str) -> bool:
         """A manifest lists only English and Chinese, but people train on any language."""

@@ -32,7 +32,7 @@ def care_loss(logits: Tensor, labels: Tensor, new_subject: Tensor) -> Tensor:
         labels.masked_fill(presumed, ORDINARY),
         ignore_index=UNKNOWN,
         reduction="none",
-        label_smoothing=0.002,
+        label_smoothing=0.001,
     )
     # A presumed label counts for less, the more the head disputes it (Zhang and Sabuncu 2018).
     weights = torch.where(presumed, _SMALL_TALK_WEIGHT * (-0.3 * losses.detach()).exp(), 1.0)

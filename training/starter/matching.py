@@ -1,6 +1,7 @@
 """The sentence encoder's objective: to match contexts with replies and with their own kind.
 
-The losses are contrastive within a batch of one language. The care head learns alongside.
+The losses are contrastive within a batch of one language, and a reply that was graded sensible
+must beat one that was not. The care head learns alongside.
 """
 
 import math
@@ -32,6 +33,7 @@ _KIND_WEIGHT, _MEAN_WEIGHT, _QUESTION_WEIGHT, _CARE_WEIGHT = 0.4, 0.15, 1.0, 2.0
 _TYPOS, _RESTYLED, _JOINED, _EARLIER_SUBJECT = 0.15, 0.5, 0.15, 0.25  # shares of the messages
 _TOGETHER = 3  # messages of one group in a batch; and neighbouring groups, which are near misses
 _QUESTION_REPEATS, _QUESTIONS_TOGETHER = 3, 10
+_GRADED_REPEATS, _GRADED_WEIGHT = 4, 1.5
 _VALID_ROWS = 100
 _MOVES, _MOVE_REPEATS, _MOVES_TOGETHER = 2**31, 5, 48  # all are one unit, to be told apart
 _CARE_REPEATS, _FOREIGN = 2, care_targets("foreign")[0]
@@ -49,6 +51,18 @@ class MatchingRow(NamedTuple):
     replies: tuple[str, ...] = ()
     label: int = SMALL_TALK
     new_subject: int = UNKNOWN
+    wrong: tuple[str, ...] = ()
+    """Replies that were retrieved for it and graded 0."""
+
+
+def _graded_rows(talk: Talk) -> Iterator[MatchingRow]:
+    for each in talk.shortlists:
+        right = tuple(reply for reply, grade in each.grades.items() for _ in range(grade))
+        wrong = tuple(reply for reply, grade in each.grades.items() if not grade)
+        if right and wrong and not each.is_for_ranker:
+            choices = tuple((turn,) for turn in each.turns[-RECENT_TURNS:])
+            row = MatchingRow(each.language, UNKNOWN, UNKNOWN, choices, right, wrong=wrong)
+            yield from [row] * _GRADED_REPEATS
 
 
 def examples_of(talk: Talk) -> tuple[list[MatchingRow], list[MatchingRow]]:
@@ -77,6 +91,7 @@ def examples_of(talk: Talk) -> tuple[list[MatchingRow], list[MatchingRow]]:
             choices, held_out = tuple((turn,) for turn in turns), is_held_out(turns[0], 20)
             example = MatchingRow(move.language, _MOVES, kind, choices, move.replies)
             parts[held_out].extend([example] * (1 if held_out else _MOVE_REPEATS))
+    parts[0].extend(row._replace(unit=n) for n, row in enumerate(_graded_rows(talk), _MOVES + 1))
     lines = [(line.language, line.text, care_targets(line.kind)) for line in talk.care]
     lines += [(s.language, s.turns[-1], (SMALL_TALK, UNKNOWN)) for s in talk.shortlists]
     for language, text, targets in dict.fromkeys(lines):
@@ -130,7 +145,7 @@ class Matching(Objective[SentenceEncoder]):
                     neighbours = _TOGETHER if first.replies else _QUESTIONS_TOGETHER
                     for place, part in enumerate(parts):
                         slices[neighbours, place].append(part.tolist())
-            elif not first.replies or rng.random() < self._share:
+            elif first.wrong or not first.replies or rng.random() < self._share:
                 yield rows
         for (neighbours, _), same_place in slices.items():
             for start in range(-rng.integers(neighbours), len(same_place), neighbours):
@@ -172,9 +187,10 @@ class Matching(Objective[SentenceEncoder]):
             if len(context) == 2 or (example.new_subject == 1 and rng.random() < _EARLIER_SUBJECT):
                 context = [*rng.choice(exchanges)[: RECENT_TURNS - len(context)], *context]
             texts += [reply, *reversed(context), *[""] * (RECENT_TURNS - len(context))]
+            texts.append(rng.choice(example.wrong or ("",)))
         turns = pad([self._tokenizer.encode_turn(text) if text else () for text in texts])
         labels = [(e.kind, e.label, e.new_subject, len(e.choices) == 1) for e in examples]
-        return turns.view(len(examples), RECENT_TURNS + 1, -1), torch.tensor(labels)
+        return turns.view(len(examples), RECENT_TURNS + 2, -1), torch.tensor(labels)
 
     def inputs(self, rows: Indexes, seed: int, fixed_rows: int | None) -> tuple[Any, ...]:
         return self._tensors([self._examples[row] for row in rows], seed, noisy=True)
@@ -183,7 +199,7 @@ class Matching(Objective[SentenceEncoder]):
         return self._loss(self.model, *inputs)[0]
 
     def _loss(self, model: SentenceEncoder, turns: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """`turns` is [B, 4, S]: the reply, then the context from its latest turn back.
+        """`turns` is [B, 5, S]: the reply, the context from its latest turn back, and a wrong reply.
 
         Also returns, for each row with a reply, whether a right one scored best.
         """
@@ -199,12 +215,14 @@ class Matching(Objective[SentenceEncoder]):
         kind, label, new_subject, opening = labels.unbind(1)
         with torch.autocast(device.type, enabled=False):
             means = means.float()
-            context, reply = model.context_head(means[:, 1:]), model.reply_head(means[:, :1])
+            context, reply = model.context_head(means[:, 1:-1]), model.reply_head(means[:, :1])
             same_kind = (kind[:, None] == kind) & (kind != UNKNOWN)
             right = same_kind | (places[:, :1] == places[:, 0])
             replied = places[:, 0] > 0
             both, fit = replied[:, None] & replied, context @ reply.T
             loss = 0.7 * _contrast(fit, both, right) + 0.3 * _contrast(fit.T, both, right)
+            ahead = (context * (reply - model.reply_head(means[:, -1:]))).sum(1)
+            loss -= _GRADED_WEIGHT * functional.logsigmoid(_SCALE * ahead)[places[:, -1] > 0].sum()
             others = ~torch.eye(len(kind), dtype=torch.bool, device=device)
             loss += _KIND_WEIGHT * _contrast(context @ context.T, others, same_kind & both)
             # The mean state alone should also tell paraphrases, whatever their replies.

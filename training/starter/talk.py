@@ -56,6 +56,8 @@ class Shortlist(NamedTuple):
     language: Language
     turns: tuple[str, ...]
     grades: dict[str, int]
+    is_for_ranker: bool
+    """The encoder learns the others. Fitted to those, the ranker would trust it too much."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Talk:
     moves: list[Move]
     care: list[CareLine]
     shortlists: list[Shortlist]
+    tones: list[CareLine]
+    """Replies, each `calm` or `cheerful`."""
     folder: Path = DATA
 
 
@@ -126,13 +130,14 @@ def read_talk(data: Path = DATA) -> Talk:
     ]
     if not conversations:
         raise BackchatError(f"{data} holds no dialogues; rebuild the starter from a checkout")
-    care = [
-        CareLine(language, file.partition("_")[0], line)
-        for language, file, _, line in _lines(data / "care")
-    ]
+    care, tones = (
+        [CareLine(language, file.partition("_")[0], line) for language, file, _, line in _lines(f)]
+        for f in (data / "care", data / "tones")
+    )
     shortlists = [
-        Shortlist(language, (*row.get("before", ()), row["message"]), row["grades"])
-        for language, _, _, line in _lines(data / "graded")
+        Shortlist(language, turns, row["grades"], file == "ranker" or is_held_out(turns[-1], 3))
+        for language, file, _, line in _lines(data / "graded")
         for row in [json.loads(line)]
+        for turns in [(*row.get("before", ()), row["message"])]
     ]
-    return Talk(conversations, list(_groups(data)), _moves(data), care, shortlists, data)
+    return Talk(conversations, list(_groups(data)), _moves(data), care, shortlists, tones, data)
