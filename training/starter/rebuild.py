@@ -11,6 +11,7 @@ from engine.checkpoints.catalog import Catalog
 from engine.checkpoints.checkpoint import load
 from engine.checkpoints.publishing import publish
 from engine.replies.book.meaning import HEAD
+from engine.replies.care_head import CARE_HEAD
 from engine.replies.choosing import Chooser
 from engine.replies.heads import save_head
 from engine.settings import Settings
@@ -20,7 +21,7 @@ from training.runs import pipeline
 from training.starter.bank import build_bank
 from training.starter.base_model import BASE
 from training.starter.book_head import fit_book_head
-from training.starter.care_head import care_features, refit_care_head
+from training.starter.care_head import care_lines, fit_care_head
 from training.starter.decoder import decoder_corpus
 from training.starter.encoder import tuned_model
 from training.starter.ranker import fit_ranker, graded_features
@@ -51,18 +52,18 @@ def rebuild(
     if _WHOLE not in catalog.names():
         checkpoint = load(catalog, _DECODER, device)
         model = LoadedModel.of(checkpoint)
-        say("Fitting the care head.")
-        refit_care_head(model, *care_features(model, talk))
         say("Building the bank.")
         bank = build_bank(model, talk)
         say("Fitting the ranker.")
-        ranker = fit_ranker(graded_features(Chooser(model, bank), talk.shortlists))
+        unseen = [each for each in talk.shortlists if each.is_for_ranker]
+        ranker = fit_ranker(graded_features(Chooser(model, bank), unseen))
         origin = {"parent": None, "sources": [BASE, *checkpoint.manifest.sources]}
         provenance = checkpoint.manifest.model_copy(update=origin)
         parts = checkpoint.model, checkpoint.tokenizer, provenance
         publish(catalog, _WHOLE, *parts, int8=True, bank=replace(bank, ranker=ranker))
-    if not (catalog.folder(_WHOLE) / f"{HEAD}.safetensors").exists():
-        say("Fitting the answer book's head.")
-        head = fit_book_head(LoadedModel.of(load(catalog, _WHOLE, device)), talk)
-        save_head(catalog.folder(_WHOLE), HEAD, head)
-    return catalog.folder(_WHOLE)
+    model, folder = LoadedModel.of(load(catalog, _WHOLE, device)), catalog.folder(_WHOLE)
+    say("Fitting the care head.")
+    save_head(folder, CARE_HEAD, fit_care_head(*care_lines(model, talk)))
+    say("Fitting the answer book's head.")
+    save_head(folder, HEAD, fit_book_head(model, talk))
+    return folder
