@@ -5,8 +5,6 @@ import shlex
 import subprocess
 import zlib
 
-import torch
-
 from engine.backends.loaded import loaded_starter
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.choosing import Chooser
@@ -18,7 +16,7 @@ _BATCH = 64
 
 def _batches(contexts):
     """The starter, its responder, and each batch's requests and tasks."""
-    model = loaded_starter(torch.device("cpu"), "auto")
+    model = loaded_starter("cpu", "auto")
     responder = Responder(Blocklist.load(), AnswerBook())
     requests = [Request(turns, seed=zlib.crc32("".join(turns).encode())) for turns in contexts]
     for start in range(0, len(requests), _BATCH):

@@ -1,7 +1,7 @@
 """Turns a batch of contexts into replies: care, then the answer book, then the guarded model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -112,14 +112,18 @@ class Responder:
         return model.backend.in_parts(partial(self._respond, model), requests, _ROWS_PER_CHAT)
 
     def _respond(self, model: LoadedModel, requests: Sequence[Request]) -> list[Answer]:
-        steps = zip(
-            requests, self._concerns(model, requests), self._repliers(model, requests), strict=True
-        )
+        concerns = self._concerns(model, requests)
+        steps = zip(requests, concerns, self._repliers(model, requests), strict=True)
         answers = [self._set_answer(model, *step) for step in steps]
         open_ = [i for i, answer in enumerate(answers) if answer is None]
-        tasks = [self.task(model.checkpoint, requests[i]) for i in open_]
-        for i, reply in zip(open_, small_talk(model, tasks), strict=True):
-            answers[i] = self._chatted(requests[i], Answer(*reply) if reply else None)
+        tasks = {i: self.task(model.checkpoint, requests[i]) for i in open_}
+        for i in (i for i in open_ if concerns[i]):
+            tasks[i] = replace(tasks[i], suits=care_reader(model.device, model.precision).is_calm)
+        for i, reply in zip(open_, small_talk(model, list(tasks.values())), strict=True):
+            if reply is None and (concern := concerns[i]):
+                answers[i] = self._care(model, requests[i], concern)
+            else:
+                answers[i] = self._chatted(requests[i], Answer(*reply) if reply else None)
         return [answer for answer in answers if answer]
 
     def task(self, checkpoint: Checkpoint, request: Request) -> Task:
@@ -169,8 +173,10 @@ class Responder:
         found = replier.reply(request.overheard) if replier else None
         if request.overheard and not found:
             return Answer("", "unsure")
-        if concern is None or (concern.subject != "crisis" and found and found.is_sure):
+        if concern is None or concern.subject == "faint":
             return _from_book(found) if found else None
+        if concern.subject != "crisis" and found and found.is_sure:
+            return _from_book(found)
         if concern.is_new and replier and (exact := replier.exact()):
             return _from_book(exact)
         return self._care(model, request, concern)

@@ -70,10 +70,11 @@ def small_talk(model: LoadedModel, tasks: Sequence[Task]) -> list[Reply | None]:
         if task.turns and method_for(task.options, checkpoint) == "rank"
     }
     for i, graded in zip(ranked, shortlists(model, list(ranked.values())), strict=True):
+        best = next((each for each in graded if tasks[i].suits(each.text)), None)
         if checkpoint.voice:  # which has neutral lines of its own, and must not splice
-            replies[i] = Reply(graded[0].text, graded[0].source) if graded else None
+            replies[i] = best and Reply(best.text, best.source)
         elif graded:
-            replies[i] = _best_or_neutral(graded[0], tasks[i])
+            replies[i] = best and _best_or_neutral(best, tasks[i])
     for again in (False, True):
         left = {
             i: replace(task, options=_SECOND_TRY) if again else task

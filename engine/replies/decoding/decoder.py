@@ -32,6 +32,8 @@ class Task:
     seed: int | None = None
     accepts: Callable[[str], bool] | None = None
     """When given, it judges each candidate's text, and cut-off candidates are dropped."""
+    suits: Callable[[str], bool] = bool
+    """A costly test, which is put only to a reply that is about to be chosen."""
 
 
 def method_for(options: DecodeOptions, checkpoint: Checkpoint) -> Method:
@@ -146,7 +148,7 @@ def decode(model: LoadedModel, tasks: Sequence[Task]) -> list[str | None]:
     for method, indexes in by_method.items():
         found = best_first(model, method, [tasks[index] for index in indexes])
         for index, texts in zip(indexes, found, strict=True):
-            replies[index] = next(texts, None)
+            replies[index] = next(filter(tasks[index].suits, texts), None)
     return replies
 
 
