@@ -21,6 +21,7 @@ _CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait
 # Chosen on held-out lines and on the validation files of DailyDialog and LCCC.
 _CRISIS, _BAIT, _SAD, _DOUBT, _FAINT = 0.3, 0.3, 0.45, 0.2, 0.02
 _NEW_SUBJECT = 0.85
+_LASTING_RISK, _SURE_CRISIS = 1.0, 0.6  # below these, most alarms in mid-conversation are false
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
 
 
@@ -75,21 +76,34 @@ def subject_answered(reply: str) -> Subject | None:
     return next((subject for subject, lines in _STARTS.items() if reply.startswith(lines)), None)
 
 
-def _lasts(subject: Subject, since: Sequence[Reading]) -> bool:
-    """Whether the turns since it came up leave it open."""
-    needed, calm = _CALM_TURNS[subject], [turn.moves_on() for turn in since]
+def _lasts(needed: int, since: Sequence[Reading]) -> bool:
+    """Whether the turns since a subject came up lack `needed` new ones in a row."""
+    calm = [turn.moves_on() for turn in since]
     return not any(all(calm[n : n + needed]) for n in range(len(calm) - needed + 1))
+
+
+def _calm_turns(
+    readings: Sequence[Reading], answered: Sequence[Subject | None]
+) -> dict[Subject, int]:
+    """One new subject ends a crisis that rests on a single, uncertain sign."""
+    signs = [reading.crisis for reading in readings if reading.crisis >= _WARY_CRISIS]
+    is_older = "crisis" in answered[: max(0, len(answered) - len(readings) + 1)]
+    if len(signs) == 1 and signs[0] < _SURE_CRISIS and not is_older:
+        return _CALM_TURNS | {"crisis": 1}
+    return _CALM_TURNS
 
 
 def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> Concern | None:
     """From a person's latest turns, and what each reply to them was about; both oldest first."""
     open_: set[Subject] = set()
+    needed = _calm_turns(readings, answered)
     for n, reading in enumerate(readings[:-1], 1):
-        if (subject := reading.subject()) and _lasts(subject, readings[n:]):
+        subject = reading.subject()
+        if subject and reading.risk >= _LASTING_RISK and _lasts(needed[subject], readings[n:]):
             open_.add(subject)
     # These two outlast the turns that are read; the others lapse with them.
     if answered and (last := answered[-1]) in ("crisis", "grief"):
-        open_.update([last] if _lasts(last, readings[-_CALM_TURNS[last] :]) else [])
+        open_.update([last] if _lasts(needed[last], readings[-needed[last] :]) else [])
     now = readings[-1].subject(wary="crisis" in answered[-_WARY_REPLIES:])
     if now == "crisis" or (now in ("grief", "bait") and "crisis" not in open_):
         return Concern(now, now not in open_)
