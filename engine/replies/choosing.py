@@ -6,7 +6,7 @@ The design is AliMe Chat's (Qiu et al. 2017).
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,11 +16,13 @@ from engine.checkpoints.bank import Bank, Floats, Kind
 from engine.model.config import RECENT_TURNS
 from engine.replies.decoding.decoder import Task, best_first
 from engine.replies.search import Search, search_section
+from engine.replies.unsure import last_sentence
 from engine.text.language import Language, language_of, last_language, words
 from engine.text.tokenizer import EOS, NO_CONTEXT
 
 _RETRIEVED, _BROAD, _GENERATED, _SCORED = 10, 2, 2, 3
 _SURE = 0.3  # that the bank's best is sensible; from here on the decoder writes nothing
+_SHORTEST_SUBJECT = 3  # words
 _VARIETY = 0.02  # of a reply's worth, so that near equals take turns
 Source = Literal["care", "book", "bank", "model", "unsure"]
 _SOURCES: dict[Kind | None, Source] = {None: "model", Kind.BROAD: "unsure", Kind.MOVE: "unsure"}
@@ -41,15 +43,25 @@ class Graded(NamedTuple):
         return self.sensible + SPECIFIC_WEIGHT * self.specific
 
 
-def context_vectors(model: LoadedModel, contexts: Sequence[Sequence[str]]) -> Floats:
-    """[contexts, 2, D]: each whole, and its last turn alone."""
+def _own_subject(turns: Sequence[str]) -> str:
+    """In mid-conversation, people often react in one sentence and go on in the next."""
+    last = last_sentence(turns[-1])
+    return last if turns[1:] and len(words(last)) >= _SHORTEST_SUBJECT else turns[-1]
+
+
+def context_vectors(
+    model: LoadedModel, contexts: Sequence[Sequence[str]], alone: Sequence[str] = ()
+) -> Floats:
+    """[contexts, 2, D]: each whole; and its last turn, or the text in `alone`, by itself."""
     tokenizer = model.checkpoint.turn_tokenizer
     recent = [turns[: -RECENT_TURNS - 1 : -1] for turns in contexts]
-    found = model.backend.turn_means([tokenizer.encode_turn(t) for turns in recent for t in turns])
+    texts = [*chain.from_iterable(recent), *alone]
+    found = model.backend.turn_means(list(map(tokenizer.encode_turn, texts)))
+    found, apart = np.split(found, [len(texts) - len(alone)])
     means = np.zeros((len(recent), 2, RECENT_TURNS, found.shape[1]), np.float32)
     present = np.arange(RECENT_TURNS) < np.array(list(map(len, recent)))[:, None]
     means[:, 0][present] = found
-    means[:, 1, 0] = means[:, 0, 0]
+    means[:, 1, 0] = apart if alone else means[:, 0, 0]
     vectors = model.backend.head("context_head", means.reshape(-1, *means.shape[2:]))
     return vectors.reshape(len(recent), 2, -1)
 
@@ -121,7 +133,8 @@ class Chooser:
         self._model, self._bank = model, bank
 
     def search(self, contexts: Sequence[Sequence[str]]) -> list[Search]:
-        vectors, sections = context_vectors(self._model, contexts), self._bank.sections
+        vectors = context_vectors(self._model, contexts, list(map(_own_subject, contexts)))
+        sections = self._bank.sections
         by_language: dict[Language, list[int]] = defaultdict(list)
         for row, turns in enumerate(contexts):
             language = last_language(turns) or "en"

@@ -45,9 +45,13 @@ def is_question(text: str) -> bool:
     return bool(_QUESTION.search(text[-200:]))
 
 
+def last_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text[-200:].strip())[-1]
+
+
 def form_of(text: str) -> str:
     """One of a voice's FORMS, by its last sentence, which is what a reply answers."""
-    last = _SENTENCE_END.split(text[-200:].strip())[-1]
+    last = last_sentence(text)
     last = last.rpartition("，")[2][-_LAST_CHARACTERS:] if language_of(last) == "zh" else last
     unmarked = not last.endswith(tuple(".!。！")) and _UNMARKED.search(last)
     exclaims = last.endswith(tuple("!！。")) and not last.rstrip("!！").endswith(("?", "？"))

@@ -1,4 +1,4 @@
-"""Tunes the pretrained encoder, in three resumable runs, and joins a new decoder to it."""
+"""Tunes the pretrained encoder, in four resumable runs, and joins a new decoder to it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -45,6 +45,7 @@ _TRAIN = TrainConfig(
 _RUNS = {
     "encoder-dialogues": (2, 1.3e-4),
     "encoder-all": (1.2, 1.3e-4),
+    "encoder-again": (1.2, 1.1e-4),
     "encoder-last": (1.2, 1.1e-4),
 }
 """Their epochs and rates. The first learns only the conversations, and the others everything."""
