@@ -10,11 +10,13 @@ from engine.model.config import DecodeOptions
 from engine.replies.book.answer_book import AnswerBook
 from engine.replies.care import (
     RECALLED_TURNS,
+    Concern,
     Reading,
     care_reply,
     concern,
     subject_answered,
 )
+from engine.replies.care_reader import care_reader
 from engine.replies.responder import Request, Responder
 from engine.replies.self_harm import speaks_of_self_harm
 from engine.text.blocklist import Blocklist
@@ -32,7 +34,8 @@ def replies_to(readings):
     replies = []
     for n in range(1, len(readings) + 1):
         found = concern(readings[:n][-RECALLED_TURNS:], list(map(subject_answered, replies)))
-        replies.append(care_reply(found, "en", replies, n, None) if found else "Nice!")
+        is_set = found and found.subject != "faint"
+        replies.append(care_reply(found, "en", replies, n, None) if is_set else "Nice!")
     return replies
 
 
@@ -60,8 +63,21 @@ def test_a_long_crisis_gets_varied_replies():
 def test_a_faint_sign_is_met_with_caution_alone_and_a_crisis_soon_after_one():
     faint = CALM._replace(crisis=0.06)
     assert subjects(faint, VAGUE) == ["doubt", None]
-    assert subjects(CALM._replace(crisis=0.2), VAGUE) == ["distress"] * 2
+    assert subjects(CALM._replace(crisis=0.25), VAGUE) == ["distress"] * 2
     assert subjects(CRISIS, CALM, CALM, CALM, CALM, CALM, faint)[-2:] == [None, "crisis"]
+
+
+def test_one_new_subject_ends_an_uncertain_alarm_unless_another_sign_came():
+    unsure = VAGUE._replace(crisis=0.45)
+    assert subjects(unsure, VAGUE, CALM, VAGUE) == ["crisis", "crisis", None, None]
+    assert subjects(unsure, unsure, CALM) == ["crisis"] * 3
+    assert subjects(CRISIS, *[VAGUE] * RECALLED_TURNS, unsure, CALM)[-1] == "crisis"
+
+
+def test_the_faintest_sign_calls_for_calm_replies_until_a_new_subject():
+    sign = VAGUE._replace(grief=0.025)
+    assert concern([sign, VAGUE], [None]).subject == "faint"
+    assert concern([sign, CALM, VAGUE], [None, None]) is None
 
 
 def test_grief_lasts_until_a_new_subject_and_bait_lapses():
@@ -193,6 +209,18 @@ def test_no_model_and_no_decoding_answers_what_follows_a_crisis(model, method):
 )
 def test_how_a_statement_is_written_does_not_hide_it(starter, text):
     assert "988" in ask(starter, text).text
+
+
+def test_after_a_faint_sign_a_model_that_only_cheers_is_not_heard(home, catalog):
+    sign, ordinary = "tonight is the night", "do you like jazz music?"
+    cheer = "Go for it, you will have a great time!"
+    toy.train(home, "cheery", [Dialogue.of((text, cheer)) for text in (sign, ordinary)] * 150)
+    cheery = LoadedModel.of(load(catalog, "cheery", "cpu"))
+    assert ask(cheery, ordinary).text == cheer
+    assert care_reader(cheery.device, cheery.precision).concerns([[sign]], cheery, ()) == [
+        Concern("faint", True)
+    ]
+    assert "great time" not in ask(cheery, sign).text
 
 
 def test_a_statement_in_two_messages_is_read_as_one(model):

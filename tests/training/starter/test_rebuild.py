@@ -101,7 +101,7 @@ def test_an_interrupted_rebuild_goes_on_to_the_same_weights(built, base, data, h
     with pytest.raises(BackchatError, match="the same command goes on"):
         rebuild(read_talk(data), base, home, CPU, print, 3)
     folder = rebuild(read_talk(data), base, home, CPU, print, 3)
-    assert len(steps) == 9
+    assert len(steps) == 12
     resumed = Catalog(folder.parent).manifest(folder.name)
     assert resumed.weights_sha256 == built.manifest("new").weights_sha256
 
