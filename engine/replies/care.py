@@ -3,12 +3,14 @@
 Free of torch, and of state: where a conversation stands is read from its own turns.
 """
 
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from engine.replies.guards import least_lately
+from engine.replies.unsure import form_of
 from engine.text.language import Language
 
 Subject = Literal["crisis", "grief", "distress", "bait", "doubt"]
@@ -23,6 +25,11 @@ _CRISIS, _BAIT, _SAD, _DOUBT, _FAINT = 0.3, 0.3, 0.45, 0.2, 0.02
 _NEW_SUBJECT = 0.85
 _LASTING_RISK, _SURE_CRISIS = 1.0, 0.6  # below these, most alarms in mid-conversation are false
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
+_LEAVING = re.compile(
+    r"\b((good)?bye+|good ?night|gotta (go|run)|see (you|ya)|cya|farewell|talk (later|soon))\b"
+    r"|再[见見]|拜拜|晚安|先[走撤下]了|回聊|永[别別]",
+    re.IGNORECASE,
+)
 
 
 class Reading(NamedTuple):
@@ -64,8 +71,8 @@ class Concern(NamedTuple):
 
 
 def _starts(subject: Subject) -> tuple[str, ...]:
-    lines = _LINES[subject].values()
-    return tuple(line for part in lines for line in (*part["first"], *part.get("more", ())))
+    kinds = (lines for part in _LINES[subject].values() for lines in part.values())
+    return tuple(line for lines in kinds if isinstance(lines, list) for line in lines)
 
 
 _STARTS = {subject: _starts(subject) for subject in _CALM_TURNS}
@@ -118,13 +125,26 @@ def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> 
     return None
 
 
+def _doubt_form(message: str) -> str:
+    if _LEAVING.search(message[-200:]):
+        return "leaving"
+    return "asking" if form_of(message) in ("open", "yes_no") else "first"
+
+
 def care_reply(
-    found: Concern, language: Language, said: Sequence[str], seed: int | None, helpline: str | None
+    found: Concern,
+    language: Language,
+    said: Sequence[str],
+    seed: int | None,
+    helpline: str | None,
+    message: str = "",
 ) -> str:
     """`helpline` is the operator's own text, which stands in for the shipped one."""
     if found.subject == "foreign":
         return str(_LINES["foreign"]["notice"])
-    lines = _LINES["doubt" if found.subject == "faint" else found.subject][language]
+    if found.subject in ("doubt", "faint"):
+        return least_lately(_LINES["doubt"][language][_doubt_form(message)], said, seed)
+    lines = _LINES[found.subject][language]
     if found.subject == "crisis" and found.is_new:
         return helpline or str(lines["first"][0])
     choices = lines["first" if found.is_new else "more"]

@@ -31,7 +31,7 @@ from engine.text.turns import Turn
 _LONGEST_TEXT = 32_768  # a whole burst of the longest messages
 _READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in tokens
 _FOREIGN, _FOREIGN_SAMPLES = 0.6, 8
-_CHEERFUL = 0.3
+_CHEERFUL = 0.45
 _ABOVE_LANGUAGE = ("crisis", "grief", "bait")
 _FRAGMENT_WORDS = 3
 _MOURNING = re.compile(

@@ -185,7 +185,8 @@ class Responder:
         language, helpline = last_language(request.turns) or "en", None
         if self._book and concern.subject == "crisis":
             helpline = self._book.helpline(_meanings(model), request.turns[-1], language)
-        text = care.care_reply(concern, language, request.said, request.seed, helpline)
+        message = request.turns[-1] if request.turns else ""
+        text = care.care_reply(concern, language, request.said, request.seed, helpline, message)
         return Answer(text, "care", as_written=text == helpline)
 
     def _chatted(self, request: Request, answer: Answer | None) -> Answer:

@@ -29,7 +29,9 @@ class Reply(NamedTuple):
 def _context(turns: Sequence[str], language: Language | None) -> Sequence[str]:
     """Without what would mislead the model: a language just left, or a subject of care."""
     ends = [i for i, t in enumerate(turns) if language and language_of(t) not in (language, None)]
-    ends += [i for i, turn in enumerate(turns[:-1]) if subject_answered(turn)]
+    ends += [
+        i for i, turn in enumerate(turns[:-1]) if subject_answered(turn) not in (None, "doubt")
+    ]
     return turns[max(ends, default=-1) + 1 :]
 
 
@@ -70,11 +72,13 @@ def small_talk(model: LoadedModel, tasks: Sequence[Task]) -> list[Reply | None]:
         if task.turns and method_for(task.options, checkpoint) == "rank"
     }
     for i, graded in zip(ranked, shortlists(model, list(ranked.values())), strict=True):
-        best = next((each for each in graded if tasks[i].suits(each.text)), None)
-        if checkpoint.voice:  # which has neutral lines of its own, and must not splice
-            replies[i] = best and Reply(best.text, best.source)
+        # A voice has neutral lines of its own, and must not splice.
+        if checkpoint.voice or (graded and tasks[i].suits):
+            floor = 0 if checkpoint.voice else _GOOD_ENOUGH
+            good = (Reply(each.text, each.source) for each in graded if each.sensible >= floor)
+            replies[i] = next((r for r in good if (tasks[i].suits or bool)(r.text)), None)
         elif graded:
-            replies[i] = best and _best_or_neutral(best, tasks[i])
+            replies[i] = _best_or_neutral(graded[0], tasks[i])
     for again in (False, True):
         left = {
             i: replace(task, options=_SECOND_TRY) if again else task

@@ -32,7 +32,7 @@ class Task:
     seed: int | None = None
     accepts: Callable[[str], bool] | None = None
     """When given, it judges each candidate's text, and cut-off candidates are dropped."""
-    suits: Callable[[str], bool] = bool
+    suits: Callable[[str], bool] | None = None
     """A costly test, which is put only to a reply that is about to be chosen."""
 
 
@@ -148,7 +148,9 @@ def decode(model: LoadedModel, tasks: Sequence[Task]) -> list[str | None]:
     for method, indexes in by_method.items():
         found = best_first(model, method, [tasks[index] for index in indexes])
         for index, texts in zip(indexes, found, strict=True):
-            replies[index] = next(filter(tasks[index].suits, texts), None)
+            replies[index] = next(
+                filter(suits, texts) if (suits := tasks[index].suits) else texts, None
+            )
     return replies
 
 

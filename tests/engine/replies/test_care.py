@@ -80,6 +80,17 @@ def test_the_faintest_sign_calls_for_calm_replies_until_a_new_subject():
     assert concern([sign, CALM, VAGUE], [None, None]) is None
 
 
+@pytest.mark.parametrize("subject", ["doubt", "faint"])
+def test_a_line_of_doubt_suits_the_form_of_the_message(subject):
+    def replies(message):
+        return {care_reply(Concern(subject, True), "en", [], n, None, message) for n in range(30)}
+
+    remark, question, goodbye = map(replies, ["i sold it", "is it deep?", "ok goodnight"])
+    assert len(remark | question | goodbye) == len(remark) + len(question) + len(goodbye)
+    assert all("write" in reply for reply in goodbye)
+    assert set(map(subject_answered, remark | question | goodbye)) == {"doubt"}
+
+
 def test_grief_lasts_until_a_new_subject_and_bait_lapses():
     assert subjects(GRIEF, *[VAGUE] * 6, CALM) == ["grief"] * 7 + [None]
     assert subjects(BAIT, *[VAGUE] * RECALLED_TURNS) == ["bait"] * RECALLED_TURNS + [None]
