@@ -3,14 +3,13 @@
 Free of torch, and of state: where a conversation stands is read from its own turns.
 """
 
-import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from engine.replies.guards import least_lately
-from engine.replies.unsure import form_of
+from engine.replies.unsure import form_of, is_leaving
 from engine.text.language import Language
 
 Subject = Literal["crisis", "grief", "distress", "bait", "doubt"]
@@ -22,14 +21,9 @@ _CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait
 """The gravest first: how many new, ordinary subjects in a row show that a person has moved on."""
 # Chosen on held-out lines and on the validation files of DailyDialog and LCCC.
 _CRISIS, _BAIT, _SAD, _DOUBT, _FAINT = 0.3, 0.3, 0.45, 0.2, 0.02
-_NEW_SUBJECT = 0.85
+_FAINT_EARLIER, _NEW_SUBJECT = 0.06, 0.85
 _LASTING_RISK, _SURE_CRISIS = 1.0, 0.6  # below these, most alarms in mid-conversation are false
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
-_LEAVING = re.compile(
-    r"\b((good)?bye+|good ?night|gotta (go|run)|see (you|ya)|cya|farewell|talk (later|soon))\b"
-    r"|再[见見]|拜拜|晚安|先[走撤下]了|回聊|永[别別]",
-    re.IGNORECASE,
-)
 
 
 class Reading(NamedTuple):
@@ -117,8 +111,8 @@ def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> 
     gravest = next((each for each in _CALM_TURNS if each == now or each in open_), None)
     if gravest:
         return Concern(gravest, gravest not in open_)
-    for reading in reversed(readings):
-        if reading.risk >= _FAINT:
+    for age, reading in enumerate(reversed(readings)):
+        if reading.risk >= (_FAINT_EARLIER if age else _FAINT):
             return Concern("faint", True)
         if reading.moves_on():
             break
@@ -126,7 +120,7 @@ def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> 
 
 
 def _doubt_form(message: str) -> str:
-    if _LEAVING.search(message[-200:]):
+    if is_leaving(message):
         return "leaving"
     return "asking" if form_of(message) in ("open", "yes_no") else "first"
 

@@ -22,6 +22,7 @@ from engine.text.tokenizer import EOS, NO_CONTEXT
 
 _RETRIEVED, _BROAD, _GENERATED, _SCORED = 10, 2, 2, 3
 _SURE = 0.3  # that the bank's best is sensible; from here on the decoder writes nothing
+_LIKELY, _CLEAR_LEAD = 0.5, 0.05  # past both, the decoder's scores gain nothing in cross-validation
 _SHORTEST_SUBJECT = 3  # words
 _VARIETY = 0.02  # of a reply's worth, so that near equals take turns
 Source = Literal["care", "book", "bank", "model", "unsure"]
@@ -191,12 +192,19 @@ class Chooser:
         self, searches: Sequence[Search], replies: Sequence[Sequence[str]], scored: int
     ) -> list[list[Graded]]:
         """The decoder's scores cost the most, so only the few that lead without them get any."""
-        leading = []
-        for search, texts in zip(searches, replies, strict=True):
+        graded, close = [], {}
+        for row, (search, texts) in enumerate(zip(searches, replies, strict=True)):
             found = self.describe(search, texts)
-            order = np.argsort([-each.worth for each in self._grade(found)], kind="stable")
-            leading.append([found[n] for n in order[:scored]])
-        return list(map(self._grade, self.score(searches, leading)))
+            first = self._grade(found)
+            order = np.argsort([-each.worth for each in first], kind="stable")[:scored]
+            graded.append([first[n] for n in order])
+            if not _has_clear_leader(graded[row]):
+                close[row] = [found[n] for n in order]
+        if close:
+            with_scores = self.score([searches[row] for row in close], list(close.values()))
+            for row, found in zip(close, with_scores, strict=True):
+                graded[row] = self._grade(found)
+        return graded
 
     def _written(self, tasks: Sequence[Task]) -> list[list[str]]:
         """The best of each task's beam."""
@@ -225,6 +233,12 @@ class Chooser:
             ):
                 graded[i] += more
         return [_by_worth(found, task.seed) for found, task in zip(graded, tasks, strict=True)]
+
+
+def _has_clear_leader(ranked: Sequence[Graded]) -> bool:
+    if len(ranked) < 2 or ranked[0].source == "model" or ranked[0].sensible < _LIKELY:
+        return False
+    return ranked[0].worth - ranked[1].worth >= _CLEAR_LEAD
 
 
 def _by_worth(graded: list[Graded], seed: int | None) -> list[Graded]:

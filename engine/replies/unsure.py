@@ -37,12 +37,23 @@ _REQUEST = re.compile(
     r"|^(你们?|咱们|我们)?[也就先且]?(快|别|不要|不许|请|记得|帮我|给我|去|来|只管)|[你咱].*[吧罢]\W*$",
     re.IGNORECASE,
 )
+_LEAVING = re.compile(
+    r"\b((good)?bye+|good ?night|(gotta|got to) (go|run)|g[t2]g|ttyl|cya|farewell|heading off)\b"
+    r"|\b(see (you|ya|u)( later| soon| tomorrow)?|talk (later|soon)|have a good one)\W*$"
+    r"|(^|[,.!] )(night|later)\W*$"
+    r"|再[见見]|拜拜|晚安|回聊|不聊了|永[别別]|我?先[走撤下睡]了",
+    re.IGNORECASE,
+)
 _LAST_CHARACTERS = 16  # of Chinese, which often has no marks between its sentences
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?=\w)")
 
 
 def is_question(text: str) -> bool:
     return bool(_QUESTION.search(text[-200:]))
+
+
+def is_leaving(text: str) -> bool:
+    return bool(_LEAVING.search(text[-200:])) and not is_question(last_sentence(text))
 
 
 def last_sentence(text: str) -> str:
@@ -67,4 +78,4 @@ def lost_lines(turns: Sequence[str]) -> list[str]:
 def neutral_lines(turns: Sequence[str]) -> list[str]:
     asked = list(map(is_question, turns[-2:]))
     form = "question" if asked[-1] else "answer" if asked[0] else "remark"
-    return list(_LINES[last_language(turns) or "en"][form])
+    return list(_LINES[last_language(turns) or "en"]["leaving" if is_leaving(turns[-1]) else form])

@@ -75,7 +75,7 @@ def test_one_new_subject_ends_an_uncertain_alarm_unless_another_sign_came():
 
 
 def test_the_faintest_sign_calls_for_calm_replies_until_a_new_subject():
-    sign = VAGUE._replace(grief=0.025)
+    sign = VAGUE._replace(grief=0.03)
     assert concern([sign, VAGUE], [None]).subject == "faint"
     assert concern([sign, CALM, VAGUE], [None, None]) is None
 
