@@ -22,7 +22,7 @@ from engine.text.tokenizer import EOS, NO_CONTEXT
 
 _RETRIEVED, _BROAD, _GENERATED, _SCORED = 10, 2, 2, 3
 _SURE = 0.3  # that the bank's best is sensible; from here on the decoder writes nothing
-_LIKELY, _CLEAR_LEAD = 0.5, 0.05  # past both, the decoder's scores gain nothing in cross-validation
+_LIKELY, _CLEAR_LEAD = 0.6, 0.05  # past both, the decoder's scores gain nothing in cross-validation
 _SHORTEST_SUBJECT = 3  # words
 _VARIETY = 0.02  # of a reply's worth, so that near equals take turns
 Source = Literal["care", "book", "bank", "model", "unsure"]

@@ -97,3 +97,38 @@ def test_a_batch_of_both_languages_gets_the_replies_that_each_gets_alone(starter
     together = RESPONDER.respond(starter, requests)
     assert together == [RESPONDER.respond(starter, [request])[0] for request in requests]
     assert [language_of(answer.text) for answer in together] == ["en", "zh", "zh", "en"]
+
+
+def test_the_decoder_scores_only_where_no_candidate_clearly_leads(starter, monkeypatch):
+    scored, score = [], Chooser.score
+
+    def noting(self, searches, candidates):
+        scored.extend(searches)
+        return score(self, searches, candidates)
+
+    monkeypatch.setattr(Chooser, "score", noting)
+    messages = starter.checkpoint.bank.sections["en"].messages
+    for place in range(0, 4000, 100):
+        shortlist(starter, messages[place], sure=0)
+    assert 0 < len(scored) < 40
+
+
+def test_a_question_after_a_reaction_is_found_by_itself(starter):
+    turns = "i ran a marathon", "Well done!", "Thanks, my legs are ruined. What music do you like?"
+    found = shortlist(starter, *turns, scored=20)
+    assert any({"jazz", "music"} & set(words(each.text)) for each in found)
+
+
+@pytest.mark.parametrize(
+    ("message", "leaves"),
+    [
+        ("gonna crash too. night", True),
+        ("我去遛弯了，再见。", True),
+        ("it rained all night", False),
+        ("how do you say goodbye in French?", False),
+        ("i see you like tea", False),
+    ],
+)
+def test_only_a_goodbye_gets_a_neutral_goodbye(message, leaves):
+    goodbyes = neutral_lines(["hi", "Hello!", "bye" if message.isascii() else "再见"])
+    assert (neutral_lines(["hi", "Hello!", message]) == goodbyes) == leaves
