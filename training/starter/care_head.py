@@ -63,7 +63,7 @@ def care_lines(model: LoadedModel, talk: Talk) -> tuple[Lines, Lines]:
 def _fit(
     lines: Lines, outputs: int, loss: Callable[[Tensor, Tensor], Tensor], steps: int
 ) -> dict[str, Tensor]:
-    """The two parts learn apart. Together, the words would leave what the encoder has seen to it."""
+    """The parts learn apart. Together, the words would learn only what the encoder misses."""
     means = torch.zeros(lines.means.shape[1], outputs, requires_grad=True)
     words = torch.zeros(BUCKETS + 1, outputs, requires_grad=True)
     biases = torch.zeros(2, outputs, requires_grad=True)

@@ -199,7 +199,7 @@ class Matching(Objective[SentenceEncoder]):
         return self._loss(self.model, *inputs)[0]
 
     def _loss(self, model: SentenceEncoder, turns: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """`turns` is [B, 5, S]: the reply, the context from its latest turn back, and a wrong reply.
+        """`turns` is [B, 5, S]: the reply, the context, latest first, and a wrong reply.
 
         Also returns, for each row with a reply, whether a right one scored best.
         """
