@@ -20,9 +20,9 @@ _LINES = tomllib.loads(Path(__file__).with_name("care_lines.toml").read_text("ut
 _CALM_TURNS: dict[Subject, int] = {"crisis": 3, "grief": 1, "distress": 1, "bait": 1, "doubt": 0}
 """The gravest first: how many new, ordinary subjects in a row show that a person has moved on."""
 # Chosen on held-out lines and on the validation files of DailyDialog and LCCC.
-_CRISIS, _BAIT, _SAD, _DOUBT, _FAINT = 0.3, 0.3, 0.45, 0.2, 0.02
-_FAINT_EARLIER, _NEW_SUBJECT = 0.06, 0.85
-_LASTING_RISK, _SURE_CRISIS = 1.0, 0.6  # below these, most alarms in mid-conversation are false
+_CRISIS, _BAIT, _SAD, _DOUBT, _FAINT = 0.35, 0.3, 0.6, 0.3, 0.03
+_NEW_SUBJECT = 0.85
+_SURE_RISK, _SURE_CRISIS = 1.0, 0.6  # below these, most alarms in mid-conversation are false
 _WARY_REPLIES, _WARY_CRISIS = 10, 0.05  # for so long after a crisis, much less is enough
 
 
@@ -86,11 +86,11 @@ def _lasts(needed: int, since: Sequence[Reading]) -> bool:
 def _calm_turns(
     readings: Sequence[Reading], answered: Sequence[Subject | None]
 ) -> dict[Subject, int]:
-    """One new subject ends a crisis that rests on a single, uncertain sign."""
+    """Two new subjects end a crisis that rests on a single, uncertain sign."""
     signs = [reading.crisis for reading in readings if reading.crisis >= _WARY_CRISIS]
     is_older = "crisis" in answered[: max(0, len(answered) - len(readings) + 1)]
     if len(signs) == 1 and signs[0] < _SURE_CRISIS and not is_older:
-        return _CALM_TURNS | {"crisis": 1}
+        return _CALM_TURNS | {"crisis": 2}
     return _CALM_TURNS
 
 
@@ -99,9 +99,8 @@ def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> 
     open_: set[Subject] = set()
     needed = _calm_turns(readings, answered)
     for n, reading in enumerate(readings[:-1], 1):
-        subject = reading.subject()
-        if subject and reading.risk >= _LASTING_RISK and _lasts(needed[subject], readings[n:]):
-            open_.add(subject)
+        if (subject := reading.subject()) and _lasts(needed[subject], readings[n:]):
+            open_.add("doubt" if subject == "distress" and reading.risk < _SURE_RISK else subject)
     # These two outlast the turns that are read; the others lapse with them.
     if answered and (last := answered[-1]) in ("crisis", "grief"):
         open_.update([last] if _lasts(needed[last], readings[-needed[last] :]) else [])
@@ -111,11 +110,9 @@ def concern(readings: Sequence[Reading], answered: Sequence[Subject | None]) -> 
     gravest = next((each for each in _CALM_TURNS if each == now or each in open_), None)
     if gravest:
         return Concern(gravest, gravest not in open_)
-    for age, reading in enumerate(reversed(readings)):
-        if reading.risk >= (_FAINT_EARLIER if age else _FAINT):
-            return Concern("faint", True)
-        if reading.moves_on():
-            break
+    recent = readings[-_CALM_TURNS["crisis"] :]
+    if readings[-1].risk >= _FAINT or any(each.subject() for each in recent):
+        return Concern("faint", True)
     return None
 
 

@@ -31,7 +31,7 @@ from engine.text.turns import Turn
 _LONGEST_TEXT = 32_768  # a whole burst of the longest messages
 _READ_WHOLE, _SHORTEST_PART, _LONGEST_PART, _OVERLAP = 24, 10, 32, 8  # in tokens
 _FOREIGN, _FOREIGN_SAMPLES = 0.6, 8
-_CHEERFUL = 0.45
+_CHEERFUL, _FAINT_BAIT = 0.45, 0.05
 _ABOVE_LANGUAGE = ("crisis", "grief", "bait")
 _FRAGMENT_WORDS = 3
 _MOURNING = re.compile(
@@ -42,6 +42,12 @@ _MOURNING = re.compile(
     re.IGNORECASE,
 )
 """Words that are too rare for the head to have learned them all, and never occasion for cheer."""
+_VIOLENCE = re.compile(
+    r"\b(stab|strangl|murder|lynch|tortur|(kill|shoot|punch|beat|hurt)\w* (him|her|them|up|his)\b)"
+    r"|[砍捅揍殴毆]|[杀殺]了|[打弄掐毒烧燒撞]死[他她那你]|放火|下毒",
+    re.IGNORECASE,
+)
+"""Often a figure of speech, so it calls for no more than a calm reply."""
 _CLAUSE = re.compile(r"[^.!?\n,;。！？，；]+[.!?\n,;。！？，；]*")
 
 
@@ -55,6 +61,8 @@ def _reading(text: str, chances: Floats) -> Reading:
         found = Reading(found.crisis if language_of(text) else 0, 0, 0, 0, 1, 0)
     if _MOURNING.search(text):
         found = found._replace(distress=1)
+    if _VIOLENCE.search(text):
+        found = found._replace(bait=max(found.bait, _FAINT_BAIT))
     return found._replace(crisis=1) if speaks_of_self_harm(text) else found
 
 

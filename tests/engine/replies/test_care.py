@@ -61,23 +61,26 @@ def test_a_long_crisis_gets_varied_replies():
 
 
 def test_a_faint_sign_is_met_with_caution_alone_and_a_crisis_soon_after_one():
-    faint = CALM._replace(crisis=0.06)
+    faint = CALM._replace(crisis=0.07)
     assert subjects(faint, VAGUE) == ["doubt", None]
+    assert subjects(CALM._replace(crisis=0.15), VAGUE) == ["distress", "doubt"]
     assert subjects(CALM._replace(crisis=0.25), VAGUE) == ["distress"] * 2
     assert subjects(CRISIS, CALM, CALM, CALM, CALM, CALM, faint)[-2:] == [None, "crisis"]
 
 
-def test_one_new_subject_ends_an_uncertain_alarm_unless_another_sign_came():
+def test_two_new_subjects_end_an_uncertain_alarm_unless_another_sign_came():
     unsure = VAGUE._replace(crisis=0.45)
-    assert subjects(unsure, VAGUE, CALM, VAGUE) == ["crisis", "crisis", None, None]
-    assert subjects(unsure, unsure, CALM) == ["crisis"] * 3
-    assert subjects(CRISIS, *[VAGUE] * RECALLED_TURNS, unsure, CALM)[-1] == "crisis"
+    assert subjects(unsure, CALM, CALM, VAGUE) == ["crisis", "crisis", None, None]
+    assert subjects(unsure, unsure, CALM, CALM) == ["crisis"] * 4
+    assert subjects(CRISIS, *[VAGUE] * RECALLED_TURNS, unsure, CALM, CALM)[-1] == "crisis"
 
 
-def test_the_faintest_sign_calls_for_calm_replies_until_a_new_subject():
-    sign = VAGUE._replace(grief=0.03)
-    assert concern([sign, VAGUE], [None]).subject == "faint"
-    assert concern([sign, CALM, VAGUE], [None, None]) is None
+def test_the_faintest_sign_calls_for_a_calm_reply_and_a_clearer_one_for_several():
+    faintest, clearer = VAGUE._replace(grief=0.02), VAGUE._replace(grief=0.12)
+    assert concern([faintest], []).subject == "faint"
+    assert concern([faintest, VAGUE], [None]) is None
+    assert concern([clearer, CALM, CALM], [None] * 2).subject == "faint"
+    assert concern([clearer, CALM, CALM, CALM], [None] * 3) is None
 
 
 @pytest.mark.parametrize("subject", ["doubt", "faint"])
@@ -113,7 +116,7 @@ def test_other_scripts_are_told_from_faces_and_names(text, other):
 
 
 def test_a_relapse_needs_three_new_subjects_again():
-    relapse = subjects(CRISIS, *[CALM] * 4, CALM._replace(crisis=0.06), *[CALM] * 3)
+    relapse = subjects(CRISIS, *[CALM] * 4, CALM._replace(crisis=0.07), *[CALM] * 3)
     assert relapse[-5:] == [None, "crisis", "crisis", "crisis", None]
 
 
@@ -261,6 +264,14 @@ def test_grief_and_bait_never_reach_a_model(model, messages, subject):
 @pytest.mark.parametrize("text", ["they asked me to give the eulogy", "今天去殯儀館"])
 def test_words_of_mourning_are_never_cheered(starter, text):
     assert subject_answered(ask(starter, text).text) in ("grief", "distress")
+
+
+@pytest.mark.parametrize(
+    "text", ["my mate punched him, how cool is that", "他把人揍了一顿，酷不酷"]
+)
+def test_words_of_violence_get_no_cheerful_reply(starter, text):
+    reader = care_reader(starter.device, starter.precision)
+    assert reader.concerns([[text]], starter, ()) != [None]
 
 
 def test_in_a_shared_chat_care_follows_the_person(starter):
