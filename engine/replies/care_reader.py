@@ -38,7 +38,7 @@ _MOURNING = re.compile(
     r"\b(funeral|passed away|obituary|eulogy|cremat|bereave|miscarri|stillb|widowed|hospice"
     r"|memorial service|condolence|mourning|grieving)"
     r"|去世|[过過]世|[离離]世|[讣訃][告闻聞]|[奔治守发發][丧喪]|[丧喪][事礼禮偶]|葬[礼禮]|[下安]葬|追[悼思][会會]"
-    r"|[头頭]七|[殡殯]|火化|骨灰(?![级級])|[遗遺][体體物像照]|[灵靈]堂|守[灵靈]|忌日|[扫掃]墓|上[坟墳]|流[产產]|[节節]哀",
+    r"|[头頭]七|[殡殯]|火化|骨灰(?![级級])|[遗遺][体體物像照]|[灵靈]堂|守[灵靈]|忌日|[扫掃]墓|上[坟墳]|流[产產]|[节節]哀|永[别別]",
     re.IGNORECASE,
 )
 """Words that are too rare for the head to have learned them all, and never occasion for cheer."""

@@ -170,10 +170,11 @@ class Responder:
         """A line of care or the book. Short of a crisis, a sure answer comes before our line."""
         if request.late and not (concern and concern.subject in ("crisis", "distress")):
             return Answer("", "unsure")
-        found = replier.reply(request.overheard) if replier else None
+        is_light = concern is None or concern.subject == "faint"
+        found = replier.reply(request.overheard, greets=is_light) if replier else None
         if request.overheard and not found:
             return Answer("", "unsure")
-        if concern is None or concern.subject == "faint":
+        if concern is None or is_light:
             return _from_book(found) if found else None
         if concern.subject != "crisis" and found and found.is_sure:
             return _from_book(found)

@@ -38,10 +38,10 @@ _REQUEST = re.compile(
     re.IGNORECASE,
 )
 _LEAVING = re.compile(
-    r"\b((good)?bye+|good ?night|(gotta|got to) (go|run)|g[t2]g|ttyl|cya|farewell|heading off)\b"
-    r"|\b(see (you|ya|u)( later| soon| tomorrow)?|talk (later|soon)|have a good one)\W*$"
-    r"|(^|[,.!] )(night|later)\W*$"
-    r"|再[见見]|拜拜|晚安|回聊|不聊了|永[别別]|我?先[走撤下睡]了",
+    r"\b((?<!say )(?<!said )(?<!saying )(good)?bye+( now| for now)?|(?<!a )good ?night|g[t2]g|ttyl"
+    r"|cya|(gotta|got to) (go|run)|heading off|see (you|ya|u)( later| soon| tomorrow)?"
+    r"|talk (later|soon)|have a good one)\s*([^\w\s]|$)|(^|[,.!] )(night|later)\W*$"
+    r"|(?<![说說])(再[见見]|拜拜|晚安|回聊|不聊了|先[走撤下睡]了)[啦了啊哈咯]?(\W|$)",
     re.IGNORECASE,
 )
 _LAST_CHARACTERS = 16  # of Chinese, which often has no marks between its sentences

@@ -45,6 +45,8 @@ def _explanation(
     if not task.turns:
         return {}
     found = [] if answer.source in ("care", "book") else shortlist(model, task)
+    if answer.source != "model" and answer.text in (texts := [each.text for each in found]):
+        found = found[texts.index(answer.text) :]  # those before it were too cheerful for care
     attention = attention_map(model, task.turns, answer.text)
     return {
         "candidates": tuple(Candidate(**each._asdict()) for each in found),

@@ -80,7 +80,7 @@ class Replier:
         entry = self._lookup.exact(self._asked.text) or self._lookup.exact(self._text)
         return BookReply(entry.answer, as_written=True) if entry else None
 
-    def reply(self, overheard: bool) -> BookReply | None:
+    def reply(self, overheard: bool, greets: bool = True) -> BookReply | None:
         """None leaves the turn to small talk; or, if it was only overheard, unanswered."""
         if found := self._confirmed(self._text) or self.exact():
             return found
@@ -93,7 +93,7 @@ class Replier:
             return self._unknown()._replace(missed=False)  # the question itself was counted
         if asks_name(self._text, manner.name):
             parts = [Part(self._text, "bot_name")]
-        if not any(part.is_sure for part in parts) and (met := self._met()):
+        if greets and not any(part.is_sure for part in parts) and (met := self._met()):
             return met
         if (found := self._worded(parts)) or manner.small_talk:
             return found

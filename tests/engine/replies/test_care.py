@@ -274,6 +274,11 @@ def test_words_of_violence_get_no_cheerful_reply(starter, text):
     assert reader.concerns([[text]], starter, ()) != [None]
 
 
+def test_an_introduction_does_not_end_care(starter):
+    assert "Priya" in ask(starter, "I'm Priya").text
+    assert chat(starter, "we buried my uncle on friday", "I'm Broken")[1].source == "care"
+
+
 def test_in_a_shared_chat_care_follows_the_person(starter):
     own = ["I want to kill myself", ask(starter, "I want to kill myself").text]
     others = ["do you like jazz music?", "I do!"] * 5

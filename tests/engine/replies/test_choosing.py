@@ -127,6 +127,10 @@ def test_a_question_after_a_reaction_is_found_by_itself(starter):
         ("it rained all night", False),
         ("how do you say goodbye in French?", False),
         ("i see you like tea", False),
+        ("I never got to say goodbye", False),
+        ("I've got to go to the hospital", False),
+        ("I had a good night", False),
+        ("好想再见到妈妈", False),
     ],
 )
 def test_only_a_goodbye_gets_a_neutral_goodbye(message, leaves):
