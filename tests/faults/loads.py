@@ -1,5 +1,6 @@
 """Runs in which the traffic itself is the trouble: too much of it, or a message that is fatal."""
 
+import asyncio
 import itertools
 from statistics import median
 from time import monotonic
@@ -64,6 +65,8 @@ async def overload(folder, store, messages, chats, bot_queue):
     rig = Rig(folder, store, batch_size=_BATCH, bot_queue=bot_queue)
     async with rig.running(model_seconds=_BATCH / _CAPACITY):
         flood, flooders = Flood(rig), rig.crowd.add_chats(chats, groups_only=True)
+        # Telegram's times are whole seconds, so a flood in the bot's first would be a backlog.
+        await asyncio.sleep(1)
         quiet = {"one floods": await flood.pour(flooders[:1], messages // 4)}
         quiet["many flood"] = await flood.pour(flooders, messages // 4)
         await rig.unless_stalled(eventually(flood.stored, None))

@@ -37,7 +37,7 @@ async def test_without_the_fence_faults_are_reported(tmp_path):
 
 
 async def test_a_flood_is_refused_and_quiet_chats_are_answered(tmp_path):
-    report = await loads.overload(tmp_path, "redis", messages=1600, chats=24, bot_queue=60)
+    report = await loads.overload(tmp_path, "redis", messages=1600, chats=24, bot_queue=200)
     assert not report.faults, str(report)
     assert report.stored["busy"]
 
