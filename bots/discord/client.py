@@ -66,6 +66,23 @@ def _drop_expired_buckets(http: HTTPClient) -> None:
     http._try_clear_expired_ratelimits = scan  # type: ignore[method-assign]
 
 
+def _reopen_abandoned_buckets(http: HTTPClient) -> None:
+    """A cancelled call can leave its route with no calls remaining, and no time when that ends.
+
+    The library looks again after 30 seconds, which a call with a shorter time-out never reaches.
+    """
+    find = http.get_ratelimit
+
+    def find_open(key: str) -> Ratelimit:
+        bucket = find(key)
+        is_abandoned = not (bucket.outgoing or bucket.expires or bucket._sleeping.locked())
+        if is_abandoned and bucket.remaining <= 0:
+            bucket.reset()  # type: ignore[no-untyped-call]
+        return bucket
+
+    http.get_ratelimit = find_open  # type: ignore[method-assign]
+
+
 class Client(discord.Client):
     def __init__(self, settings: DiscordSettings) -> None:
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
@@ -88,6 +105,7 @@ class Client(discord.Client):
             guild_ready_timeout=0,
         )
         _drop_expired_buckets(self.http)
+        _reopen_abandoned_buckets(self.http)
 
     def _get_state(self, **options: Any) -> ConnectionState[Any]:
         # The plain state forgets every server whenever any shard starts a session.

@@ -147,3 +147,19 @@ async def test_only_our_client_forgets_rate_limits_that_have_run_out(settings, m
             client.http.get_ratelimit("new")
         assert set(stock.http._buckets) == {*names, "new"}
         assert set(ours.http._buckets) == {"running", "sending", "new"}
+
+
+async def test_only_our_client_uses_a_route_again_after_a_call_was_cancelled_as_it_ended(settings):
+    async def call(client):
+        async with client.http.get_ratelimit("route"):
+            pass
+
+    async with Client(intents=Intents.none()) as stock, our_client.Client(settings) as ours:
+        for client in (stock, ours):
+            ending = asyncio.create_task(call(client))
+            await asyncio.sleep(0)
+            ending.cancel()
+            await asyncio.wait([ending])
+        await asyncio.wait_for(call(ours), 10)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(call(stock), 0.2)
