@@ -44,7 +44,7 @@ async def test_sqlite_keeps_no_copy_of_a_row_that_it_has_moved(home, seed, forge
             await store.accept(
                 [
                     message(n, str(turn), f"discord:{n}").model_copy(
-                        update={"text": f"<{n}> " * rng.choice([1, 2, 5, 20, 90])}
+                        update={"text": f"<{n:03}> " * rng.choice([1, 2, 5, 20, 90])}
                     )
                     for n in rng.sample(chats, 200)
                 ]
@@ -55,7 +55,7 @@ async def test_sqlite_keeps_no_copy_of_a_row_that_it_has_moved(home, seed, forge
         while chats:
             for n in (chats.pop() for _ in range(10)):
                 await (store.forget(f"discord:{n}") if forgets else store.reset(chat(n)))
-            found = {int(n) for n in re.findall(rb"<(\d+)> ", on_disk(home))}
+            found = {int(n) for n in re.findall(rb"<(\d{3})> ", on_disk(home))}
             assert found <= set(chats)
             assert len(found) >= 0.9 * len(chats)
         assert store.leftover_seconds == 0
